@@ -1,0 +1,1 @@
+"""Automatic differentiation: a gradient is more graph."""

@@ -1,0 +1,59 @@
+"""Gradients as users ask for them: as arrays, or as variables of the graph."""
+
+from collections.abc import Sequence
+
+from samediff.autograd.reverse import gradient_graph
+from samediff.compiler.function import Function
+from samediff.compiler.rewrites import rewritten
+from samediff.compiler.session import Session
+from samediff.core.errors import warn
+from samediff.graph.building import adopt, derive
+from samediff.graph.graph import Graph, require_float
+from samediff.graph.nodes import Variable
+from samediff.graph.variable import SDVariable, apply, handle
+from samediff.ops.shapes import ZerosLike
+from samediff.ops.unary import Identity
+
+
+def differentiate(
+    losses: Sequence[Variable], targets: Sequence[Variable], *, for_speed: bool
+) -> tuple[list[Variable], list[Variable | None]]:
+    """The losses after rewriting, and their gradient for each target, which is None if it has no effect."""
+    for variable in (*losses, *targets):
+        require_float(variable, "have a gradient")
+    losses, targets = rewritten(losses, for_speed=for_speed, watched=targets)
+    return losses, gradient_graph(losses, targets)
+
+
+def warn_of_unconnected(targets: Sequence[Variable], grads: Sequence[Variable | None], effect: str) -> None:
+    """Name the targets that have no gradient."""
+    names = [repr(target.name) for target, grad in zip(targets, grads, strict=True) if grad is None]
+    if names:
+        warn(f"The loss does not depend on {', '.join(names)}: {effect}.")
+
+
+def gradient_function(
+    session: Session, losses: tuple[Variable, ...], targets: tuple[Variable, ...], training: bool
+) -> Function:
+    """The function that computes the gradient of the losses for each target."""
+    _, grads = differentiate(losses, targets, for_speed=session.allow_helpers)
+    warn_of_unconnected(targets, grads, "the gradient is zero")
+    return Function(session.graph, session.program(list(map(_or_zeros, grads, targets)), training))
+
+
+def add_gradients(
+    graph: Graph, y: Variable, targets: Sequence[Variable], name: str | None
+) -> list[SDVariable]:
+    """Add the gradient of `sum(y)` for each target to the graph."""
+    _, grads = differentiate([y], targets, for_speed=False)
+    results = []
+    with graph.editing():
+        for target, grad in zip(targets, map(_or_zeros, grads, targets), strict=True):
+            adopt(graph, grad)
+            default = graph.names.unused(graph.names.scoped(f"{target.name}-grad"))
+            results.append(apply(graph, Identity(handle(graph, grad), name=name or default)))
+    return results
+
+
+def _or_zeros(grad: Variable | None, target: Variable) -> Variable:
+    return grad or derive(ZerosLike(target), target, f"{target.name}-zeros")

@@ -1,0 +1,109 @@
+"""The reverse walk, which builds the graph of a gradient."""
+
+import collections
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from samediff.core.types import FLOATS
+from samediff.graph.building import derive, make_op
+from samediff.graph.nodes import SameDiffOp, Variable
+from samediff.graph.walk import ancestors
+from samediff.ops.backward import Backward, ReduceMask
+from samediff.ops.binary import Add, And, Not, Or, Where
+from samediff.ops.operands import Kind, Slot
+from samediff.ops.shapes import OnesLike
+from samediff.ops.unary import StopGradient
+
+
+class _Gradient(NamedTuple):
+    """A gradient, and a mask outside which it is zero because a `where` chose something else."""
+
+    value: Variable
+    mask: Variable | None = None
+
+
+def gradient_graph(losses: Sequence[Variable], targets: Sequence[Variable]) -> list[Variable | None]:
+    """The gradient of the sum of `losses` for each target, or None if the losses do not depend on it."""
+    ops = ancestors(losses)
+    varying = set(targets)
+    needs: dict[SameDiffOp, tuple[bool, ...]] = {}
+    for op in ops:
+        wanted = _inputs_to_follow(op, varying)
+        if any(wanted):
+            needs[op] = wanted
+            varying.update(output for output in op.outputs if output.type.dtype in FLOATS)
+
+    parts: dict[Variable, list[_Gradient]] = collections.defaultdict(list)
+    for loss in losses:
+        if loss in varying:
+            parts[loss].append(_Gradient(derive(OnesLike(loss), loss, f"{loss.name}-seed")))
+
+    @functools.cache
+    def total(variable: Variable) -> _Gradient | None:
+        return _sum(parts[variable], variable) if variable in parts else None
+
+    for op in reversed(needs):
+        incoming = [total(output) for output in op.outputs]
+        if any(incoming):
+            for variable, gradient in _through(op, needs[op], incoming):
+                parts[variable].append(gradient)
+    return [found and found.value for found in map(total, targets)]
+
+
+def _inputs_to_follow(op: SameDiffOp, varying: set[Variable]) -> tuple[bool, ...]:
+    if op.op.reads_shapes_only or isinstance(op.op, StopGradient):
+        return ()
+    pairs = zip(op.inputs, op.op.input_kinds, strict=True)
+    return tuple(variable in varying and kind is not Kind.STATIC for variable, kind in pairs)
+
+
+def _sum(parts: Sequence[_Gradient], variable: Variable) -> _Gradient:
+    name = f"{variable.name}-sum"
+    value = functools.reduce(lambda a, b: derive(Add(a, b), variable, name), (part.value for part in parts))
+    masks = list(dict.fromkeys(part.mask for part in parts))
+    if None in masks:
+        return _Gradient(value)
+    return _Gradient(value, functools.reduce(lambda a, b: derive(Or(a, b), variable, name), masks))
+
+
+def _through(
+    op: SameDiffOp, needs: tuple[bool, ...], incoming: Sequence[_Gradient | None]
+) -> list[tuple[Variable, _Gradient]]:
+    """Add the backward op of `op`, and give what it contributes to each input."""
+    mask = incoming[0].mask if op.op.elementwise and len(incoming) == 1 and incoming[0] else None
+    positions = map(Slot, itertools.count())
+    backward = Backward(
+        inputs=tuple(next(positions) for _ in op.inputs),
+        outputs=tuple(next(positions) for _ in op.outputs),
+        grads=tuple(gradient and next(positions) for gradient in incoming),
+        mask=mask and next(positions),
+        op=op.op,
+        needs=needs,
+    )
+    grads = [gradient.value for gradient in incoming if gradient]
+    inputs = [*op.inputs, *op.outputs, *grads, *([mask] if mask else [])]
+    node = make_op(backward, inputs, f"{op.name}_bp", op.origin, op.stream)
+    wanted = [position for position, need in enumerate(needs) if need]
+    return [
+        (op.inputs[position], _Gradient(value, _input_mask(op, position, mask)))
+        for position, value in zip(wanted, node.outputs, strict=True)
+    ]
+
+
+def _input_mask(op: SameDiffOp, position: int, mask: Variable | None) -> Variable | None:
+    """The elements of one input that can reach the loss, given those of the op's output that can."""
+    name = f"{op.name}-mask"
+    if isinstance(op.op, Where):
+        condition = op.operand("condition")
+        chosen = condition if position == op.op.x.position else derive(Not(condition), op, name)
+        mask = derive(And(mask, chosen), op, name) if mask else chosen
+    # A masked backward op ignores its inputs outside the mask, and so do the backward ops made from it.
+    inner = op.op
+    while isinstance(inner, Backward) and mask is None:
+        mask, inner = inner.mask and op.inputs[inner.mask.position], inner.op
+    variable = op.inputs[position]
+    if mask is None or (mask.type.shape == variable.type.shape and None not in mask.type.shape):
+        return mask
+    return derive(ReduceMask(mask, variable), op, name)

@@ -1,0 +1,90 @@
+"""The ops that gradient graphs are made of."""
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from samediff.core.types import FLOATS, TensorType
+from samediff.ops.context import Context
+from samediff.ops.function import DifferentialFunction
+from samediff.ops.invocation import Invocation, unbroadcast
+from samediff.ops.operands import ConditionOperand, Kind, Operand
+
+if TYPE_CHECKING:
+    from samediff.graph.variable import SDVariable
+
+
+class Backward(DifferentialFunction[tuple["SDVariable", ...]]):
+    """The gradients of those inputs of `op` that `needs` marks, given `grads` for its outputs.
+
+    `inputs` come first and keep their positions. For an elementwise `op`, `mask` marks the output elements
+    that the loss can see; the others contribute exactly zero, whatever they hold.
+    """
+
+    inputs: Sequence[Operand]
+    outputs: Sequence[Operand]
+    grads: Sequence[Operand | None]
+    mask: ConditionOperand | None
+    op: DifferentialFunction[Any]
+    needs: tuple[bool, ...]
+
+    @functools.cached_property
+    def input_kinds(self) -> tuple[Kind, ...]:
+        inherited = [kind if kind is Kind.STATIC else Kind.ANY for kind in self.op.input_kinds]
+        own = len(self.outputs) + sum(grad is not None for grad in self.grads)
+        return (*inherited, *[Kind.ANY] * own, *[Kind.CONDITION] * (self.mask is not None))
+
+    def output_types(self, inputs: Sequence[TensorType], *others: Any) -> tuple[TensorType, ...]:
+        return tuple(value for value, need in zip(inputs, self.needs, strict=True) if need)
+
+    def forward(
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Array],
+        grads: Sequence[Array | None],
+        mask: Array | None,
+        *,
+        ctx: Context,
+    ) -> tuple[Array, ...]:
+        if mask is None:
+            found = self._gradients(ctx, inputs, outputs, grads)
+        else:
+            mask = jnp.broadcast_to(mask, outputs[0].shape)
+            shielded = [[_shielded(value, mask) for value in values] for values in (inputs, outputs, grads)]
+            found = [
+                None if grad is None else unbroadcast(jnp.where(mask, grad, 0), value)
+                for grad, value in zip(self._gradients(ctx, *shielded), inputs, strict=True)
+            ]
+        return tuple(grad for grad in found if grad is not None)
+
+    def _gradients(
+        self, ctx: Context, inputs: Sequence[Any], outputs: Sequence[Any], grads: Sequence[Any]
+    ) -> list[Array | None]:
+        inputs = [value if isinstance(value, Array) else np.asarray(value) for value in inputs]
+        # The forward op has made its checks and stores already.
+        return Invocation(self.op, inputs, ctx.without_effects()).gradients(outputs, grads, self.needs)
+
+
+def _shielded(value: Any, mask: Array) -> Any:
+    """The same value, broadcast to the mask, with no higher-order gradient where the mask is false."""
+    if not isinstance(value, Array) or value.dtype not in FLOATS:
+        return value
+    return jnp.where(mask, value, lax.stop_gradient(value))
+
+
+class ReduceMask(DifferentialFunction):
+    """Which elements of `like` are broadcast to at least one true element of `mask`."""
+
+    mask: ConditionOperand
+    like: Operand
+
+    def output_types(self, mask: TensorType, like: TensorType) -> TensorType:
+        return TensorType(like.shape, mask.dtype)
+
+    def forward(self, mask: Array, like: Array) -> Array:
+        mask = jnp.broadcast_to(mask, jnp.broadcast_shapes(mask.shape, like.shape))
+        return unbroadcast(mask, jnp.empty(like.shape, bool))

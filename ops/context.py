@@ -1,0 +1,93 @@
+"""What an op can see and do beyond its inputs and outputs."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from samediff.core.errors import GraphError
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Check:
+    """A condition tested in compiled code, with the values for its message."""
+
+    passed: Array
+    values: dict[str, Array]
+    message: str = field(metadata={"static": True})
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Effects:
+    """What one run of an op asked for: checks, and new values for its input fields."""
+
+    checks: list[Check] = field(default_factory=list)
+    stores: dict[str, Array] = field(default_factory=dict)
+
+
+@dataclass
+class RandomSource:
+    """The randomness of one call: two uint32 words, for the graph's seed and the call's number."""
+
+    words: Any = None
+    used: bool = False
+
+    def key(self, stream: int) -> Array:
+        """The key of one op in this call."""
+        if self.words is None:
+            raise GraphError("It draws random numbers, and there is no key. Pass one as key=.")
+        self.used = True
+        # Any two different keys give unrelated draws, so hashing them as fold_in does would only cost time.
+        offset = np.array([stream * 0x9E3779B9 % 2**32, 0], np.uint32)
+        key: Array = jax.random.wrap_key_data(self.words + offset, impl="threefry2x32")
+        return key
+
+
+@dataclass(frozen=True)
+class Context:
+    """Given to an op's methods that declare a keyword `ctx`.
+
+    `training` is the mode of the call. `needs` says, for each input, whether its gradient is wanted.
+    """
+
+    training: bool = False
+    needs: tuple[Any, ...] = ()
+    platform: str | None = None  # None runs every op in its plain form
+    random: RandomSource = field(default_factory=RandomSource)
+    stream: int = 0
+    effects: Effects = field(default_factory=Effects)
+
+    @property
+    def key(self) -> Array:
+        """A JAX random key: new for each op and each call, and the same in the op's backward pass."""
+        return self.random.key(self.stream)
+
+    def check(self, condition: Any, message: str, **values: Any) -> None:
+        """Make the call fail with a `RangeError` unless `condition` is true everywhere.
+
+        `{name}` in the message is replaced by `values[name]` at the first element that fails.
+        """
+        condition = jnp.asarray(condition, bool)
+        if condition.size:
+            first = jnp.argmin(condition.ravel())
+            found = {name: jnp.broadcast_to(v, condition.shape).ravel()[first] for name, v in values.items()}
+            self.effects.checks.append(Check(condition.all(), jax.lax.stop_gradient(found), message))
+
+    def store(self, field_name: str, value: Array) -> None:
+        """Replace the value of one of the op's `writes` inputs, once the call has succeeded."""
+        self.effects.stores[field_name] = jax.lax.stop_gradient(value)
+
+    def without_effects(self) -> "Context":
+        """A context whose checks and stores are kept apart from this one's."""
+        return dataclasses.replace(self, effects=Effects())
+
+    def absorb(self, effects: Effects) -> None:
+        """Take over the effects that were collected in another context."""
+        self.effects.checks.extend(effects.checks)
+        self.effects.stores.update(effects.stores)

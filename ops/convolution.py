@@ -1,0 +1,197 @@
+"""Two-dimensional convolution, and its tuned forms for the CPU."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from samediff.core.errors import ShapeError, require_count
+from samediff.core.types import FLOAT32
+from samediff.ops.context import Context
+from samediff.ops.function import DifferentialFunction
+from samediff.ops.linalg import add_bias
+from samediff.ops.operands import FloatOperand
+from samediff.ops.windows import Padding, Pair, Sweep, channels_last, in_format, pad_image, sweeps
+
+_LAYOUT = ("NHWC", "HWIO", "NHWC")
+# Above this many kernel elements, forms that spell out each of them take too long to compile.
+_MAX_UNROLLED_TAPS = 49
+_barrier: Callable[[Array], Array] = lax.optimization_barrier
+
+
+class Convolution(DifferentialFunction, register=False):
+    """What the convolutions share. Subclasses say how channels are grouped."""
+
+    x: FloatOperand
+    weights: FloatOperand
+    bias: FloatOperand | None = None
+    _: KW_ONLY
+    stride: Pair = 1
+    padding: Padding = "valid"
+    dilation: Pair = 1
+    data_format: str = "NCHW"
+
+    def forward(self, x: Array, weights: Array, bias: Array | None) -> Array:
+        image = channels_last(x, self.data_format)
+        if weights.ndim != 4:
+            raise ShapeError("The weights must have four axes: [height, width, in, out].")
+        out = self.convolve(image, self.grouped(weights, image.shape[3]), self.sweeps(image, weights))
+        return in_format(add_bias(out, bias), self.data_format)
+
+    def sweeps(self, image: Array, weights: Array) -> list[Sweep]:
+        """How the kernel moves over a channels-last image."""
+        return sweeps(image, weights.shape[:2], self.stride, self.padding, self.dilation)
+
+    def grouped(self, weights: Array, channels: int) -> Array:
+        """Check the weights, and give them as [height, width, channels in a group, out]."""
+        raise NotImplementedError
+
+    def convolve(self, image: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
+        """Convolve a channels-last image with grouped weights."""
+        return lax.conv_general_dilated(
+            image,
+            weights,
+            [axis.stride for axis in axes],
+            [(axis.before, axis.after) for axis in axes],
+            rhs_dilation=[axis.dilation for axis in axes],
+            dimension_numbers=_LAYOUT,
+            feature_group_count=image.shape[3] // weights.shape[2],
+        )
+
+    def _check_channels(self, expected: int, channels: int) -> None:
+        if channels != expected:
+            raise ShapeError(
+                f"The weights, read as [height, width, in, out], take {expected} channels, but the images, "
+                f"read as {self.data_format}, have {channels}. Check both layouts, and data_format."
+            )
+
+
+class Conv2D(Convolution):
+    """Slide `weights` [height, width, in / groups, out] over images, and add `bias` [out].
+
+    `stride` and `dilation` are an integer or a (height, width) pair. `padding` is "valid", "same", an
+    integer, such a pair, or ((top, bottom), (left, right)). `data_format` is "NCHW" or "NHWC".
+    """
+
+    _: KW_ONLY
+    groups: int = 1
+
+    def grouped(self, weights: Array, channels: int) -> Array:
+        require_count("groups", self.groups)
+        self._check_channels(weights.shape[2] * self.groups, channels)
+        if weights.shape[3] % self.groups:
+            raise ShapeError(f"{weights.shape[3]} output channels do not divide into {self.groups} groups.")
+        return weights
+
+    def tuned(self, platform: str, *inputs: Any) -> DifferentialFunction:
+        x, weights, _ = inputs
+        if platform == "cpu" and self.groups == 1 and weights.dtype == FLOAT32 and x.size:
+            return _CpuConv2D(**self.field_values())
+        return self
+
+
+class DepthwiseConv2D(Convolution):
+    """Convolve each channel by itself, with `weights` [height, width, in, multiplier].
+
+    Output channel `c * multiplier + m` comes from input channel `c`. The options are those of `conv2d`.
+    """
+
+    def grouped(self, weights: Array, channels: int) -> Array:
+        self._check_channels(weights.shape[2], channels)
+        return weights.reshape(*weights.shape[:2], 1, -1)
+
+    def tuned(self, platform: str, *inputs: Any) -> DifferentialFunction:
+        _, weights, _ = inputs
+        if (
+            platform == "cpu"
+            and weights.dtype.itemsize >= 4
+            and math.prod(weights.shape[:2]) <= _MAX_UNROLLED_TAPS
+        ):
+            return _CpuDepthwiseConv2D(**self.field_values())
+        return self
+
+
+class _CpuConv2D(Conv2D, register=False):
+    """Keeps the backward pass in XLA's library kernels.
+
+    They take only NHWC images and HWIO weights. JAX's derived gradients use other orders, which inside a
+    device loop get a generic kernel that is ten times slower. The barriers stop XLA from folding our
+    transposes back into the convolutions.
+    """
+
+    def vjp(self, x: Array, weights: Array, bias: Array | None, *, ctx: Context) -> tuple[Array, Any]:
+        def pullback(grad: Array) -> tuple[Array | None, ...]:
+            image, grad = channels_last(x, self.data_format), channels_last(grad, self.data_format)
+            axes = self.sweeps(image, weights)
+            return (
+                in_format(_image_gradient(grad, weights, axes), self.data_format) if ctx.needs[0] else None,
+                _weights_gradient(grad, image, axes) if ctx.needs[1] else None,
+                grad.sum((0, 1, 2)) if ctx.needs[2] else None,
+            )
+
+        return self.forward(x, weights, bias), pullback
+
+
+def _weights_gradient(grad: Array, image: Array, axes: Sequence[Sweep]) -> Array:
+    """Slide the gradient over the image, with the batch in the place of the channels."""
+    image = pad_image(image, 0, *[(0, min(axis.overhang, 0), 0) for axis in axes])
+    by_channel = lax.conv_general_dilated(
+        _barrier(image.transpose(3, 1, 2, 0)),
+        _barrier(grad.transpose(1, 2, 0, 3)),
+        [axis.dilation for axis in axes],
+        [(axis.before, max(axis.overhang, 0)) for axis in axes],
+        rhs_dilation=[axis.stride for axis in axes],
+        dimension_numbers=_LAYOUT,
+    )
+    return _barrier(by_channel).transpose(1, 2, 0, 3)
+
+
+def _image_gradient(grad: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
+    """Slide the flipped weights over the padded gradient, unless that would mostly multiply padding."""
+    if math.prod(axis.size / axis.steps for axis in axes) > 1.5:
+        return _fold_patches(grad, weights, axes)
+    return lax.conv_general_dilated(
+        grad,
+        _barrier(weights[::-1, ::-1].transpose(0, 1, 3, 2)),
+        (1, 1),
+        [(axis.extent - 1 - axis.before, axis.size + axis.before - axis.travel) for axis in axes],
+        lhs_dilation=[axis.stride for axis in axes],
+        rhs_dilation=[axis.dilation for axis in axes],
+        dimension_numbers=_LAYOUT,
+    )
+
+
+def _fold_patches(grad: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
+    """Get the gradient of every window from one matmul, then add up the overlaps: rows, then columns."""
+    outputs = grad.shape[3]
+    patches = grad.reshape(-1, outputs) @ _barrier(weights.reshape(-1, outputs).T)
+    folded = _barrier(patches.reshape(*grad.shape[:3], -1))
+    for position, axis in enumerate(axes):
+        placed = []
+        for tap, part in enumerate(jnp.split(folded, axis.kernel, axis=3)):
+            start = tap * axis.dilation - axis.before
+            edges = (start, axis.size - start - axis.travel, axis.stride - 1)
+            placed.append(pad_image(part, 0, *[(0, 0, 0)] * position, edges))
+        folded = _barrier(sum(placed[1:], placed[0]))
+    return folded
+
+
+class _CpuDepthwiseConv2D(DepthwiseConv2D, register=False):
+    """One shifted multiply-add for each kernel element. XLA has no library kernel for grouped channels."""
+
+    def convolve(self, image: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
+        image = jnp.repeat(image, weights.shape[3] // image.shape[3], axis=3)
+        image = _barrier(pad_image(image, 0, *[(axis.before, axis.after, 0) for axis in axes]))
+        rows, columns = (
+            [slice(start, start + axis.travel, axis.stride) for start in range(0, axis.extent, axis.dilation)]
+            for axis in axes
+        )
+        terms = [
+            image[:, row, column] * weights[i, j, 0]
+            for i, row in enumerate(rows)
+            for j, column in enumerate(columns)
+        ]
+        return sum(terms[1:], terms[0])

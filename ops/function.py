@@ -1,0 +1,170 @@
+"""`DifferentialFunction`, the base of every op."""
+
+import dataclasses
+import functools
+import re
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, dataclass_transform
+
+from typing_extensions import TypeVar
+
+from samediff.core.types import TensorType
+from samediff.ops import registry
+from samediff.ops.operands import Kind, map_slots
+
+if TYPE_CHECKING:
+    from samediff.graph.variable import SDVariable
+
+Out = TypeVar("Out", default="SDVariable", covariant=True)
+
+
+class Field(NamedTuple):
+    """One field of an op. `kind` is None for a plain attribute."""
+
+    name: str
+    kind: Kind | None
+    variadic: bool
+    optional: bool
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
+class _Dataclass:
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+
+
+class DifferentialFunction(_Dataclass, Generic[Out]):
+    """An op: its signature, its forward pass and its gradient.
+
+    Fields annotated `Operand` (or one of its narrower forms) are the inputs, in order, and the other
+    fields are static attributes. Once the op is in a graph, its input fields hold `Slot`s. A subclass is
+    registered under its name in snake case, unless it is declared with `register=False`.
+
+    `forward`, `gradient` and `vjp` may declare a keyword `ctx` to be given a `Context`.
+    """
+
+    name: str | None = dataclasses.field(default=None, kw_only=True)
+
+    op_name: ClassVar[str]
+    # Each output element depends only on the input elements that broadcast to its position.
+    elementwise: ClassVar[bool] = False
+    # The result depends on the inputs' shapes and not on their values.
+    reads_shapes_only: ClassVar[bool] = False
+    # Half-precision inputs are computed in float32, and the results rounded once.
+    accumulates: ClassVar[bool] = False
+    # The input fields whose stored values the op may replace, through `ctx.store`.
+    writes: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls, register: bool = True) -> None:
+        super().__init_subclass__()
+        if "op_name" not in vars(cls):
+            cls.op_name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+        if register:
+            registry.register(cls)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """One JAX array for each input in; an array, or a tuple of them, out."""
+        raise NotImplementedError(f"{type(self).__name__} does not define forward().")
+
+    def gradient(self, *args: Any, **kwargs: Any) -> Any:
+        """Optional: `gradient(grad, out, *inputs)` gives one gradient for each input, or None for none.
+
+        Broadcasting is undone afterwards. Without this method or `vjp`, the rule is derived from `forward`.
+        """
+        raise NotImplementedError
+
+    def vjp(self, *args: Any, **kwargs: Any) -> Any:
+        """Optional: `vjp(*inputs)` gives `(out, pullback)`, for a rule that reuses inner values."""
+        raise NotImplementedError
+
+    def tuned(self, platform: str, *inputs: Any) -> "DifferentialFunction[Any]":
+        """The op to run in this one's place on `platform`, chosen from shapes and dtypes alone."""
+        return self
+
+    def output_types(self, *args: Any, **kwargs: Any) -> TensorType | tuple[TensorType, ...] | None:
+        """Optional: the result's type from the inputs' `TensorType`s. None has it found from `forward`."""
+        return None
+
+    def caution(self, *inputs: TensorType) -> str | None:
+        """A warning for inputs that are allowed but are likely to be a mistake."""
+        return None
+
+    @classmethod
+    def defines(cls, method: str) -> bool:
+        """Whether this class overrides one of the optional methods."""
+        return getattr(cls, method) is not getattr(DifferentialFunction, method)
+
+    @classmethod
+    def fields(cls) -> tuple[Field, ...]:
+        """The inputs and attributes, in order."""
+        return _fields(cls)
+
+    @classmethod
+    def input_fields(cls) -> tuple[Field, ...]:
+        """The fields that are passed to `forward`."""
+        return tuple(field for field in cls.fields() if field.kind not in (None, Kind.DTYPE))
+
+    @functools.cached_property
+    def input_kinds(self) -> tuple[Kind, ...]:
+        """The kind of the input at each position."""
+        kinds: dict[int, Any] = {}
+        for field in self.input_fields():
+            map_slots(functools.partial(_note, kinds, field.kind), getattr(self, field.name))
+        return tuple(kinds[position] for position in range(len(kinds)))
+
+    def arguments(self, inputs: Sequence[Any]) -> list[Any]:
+        """Arrange one value for each input position as the arguments of `forward`."""
+        return [map_slots(inputs.__getitem__, getattr(self, field.name)) for field in self.input_fields()]
+
+    def field_values(self) -> dict[str, Any]:
+        """Every field but `name`."""
+        return {field.name: getattr(self, field.name) for field in self.fields()}
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy without a name, and with some fields changed."""
+        return type(self)(**self.field_values() | changes)
+
+    @functools.cached_property
+    def _identity(self) -> tuple[Any, ...]:
+        return type(self), _typed(tuple(self.field_values().values()))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, DifferentialFunction) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={value!r}" for name, value in self.field_values().items())
+        return f"{type(self).__name__}({shown})"
+
+
+def _note(kinds: dict[int, Any], kind: Kind | None, position: int) -> None:
+    kinds[position] = kind
+
+
+def _typed(value: Any) -> Any:
+    """1, 1.0 and True are equal in Python, but as attributes they can give different dtypes."""
+    return tuple(map(_typed, value)) if isinstance(value, tuple) else (type(value), value)
+
+
+def _read_fields(cls: type[DifferentialFunction[Any]]) -> tuple[Field, ...]:
+    hints: Mapping[str, Any] = typing.get_type_hints(cls, include_extras=True)
+    names = [field.name for field in dataclasses.fields(cls) if field.name != "name"]
+    return tuple(_read_field(name, hints[name]) for name in names)
+
+
+def _read_field(name: str, hint: Any) -> Field:
+    """Understands `Operand`, `Operand | None` and `Sequence[Operand]`."""
+    variadic = optional = False
+    while typing.get_origin(hint) not in (typing.Annotated, None) and typing.get_args(hint):
+        variadic |= typing.get_origin(hint) in (Sequence, list, tuple)
+        optional |= type(None) in typing.get_args(hint)
+        hint = next(part for part in typing.get_args(hint) if part is not type(None))
+    kind = next((mark for mark in getattr(hint, "__metadata__", ()) if isinstance(mark, Kind)), None)
+    return Field(name, kind, variadic, optional)
+
+
+_fields: Callable[[Any], tuple[Field, ...]] = functools.cache(_read_fields)

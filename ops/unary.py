@@ -1,0 +1,245 @@
+"""Functions of one number, applied to each element."""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from samediff.core.errors import ArgumentError
+from samediff.core.types import FLOATS, INTEGERS, DType
+from samediff.ops.context import Context
+from samediff.ops.function import DifferentialFunction
+from samediff.ops.operands import DTypeAttribute, FloatOperand, NumberOperand, Operand
+
+
+class Elementwise(DifferentialFunction, register=False):
+    """An op that treats each element by itself."""
+
+    elementwise = True
+
+
+class FloatUnary(Elementwise, register=False):
+    """A function of one float. Integers are converted to float32."""
+
+    x: FloatOperand
+
+
+class NumberUnary(Elementwise, register=False):
+    """A function of one number that keeps integers as integers."""
+
+    x: NumberOperand
+
+
+class Identity(Elementwise):
+    """`x` itself, under a new name."""
+
+    x: Operand
+
+    def forward(self, x: Array) -> Array:
+        return x
+
+
+class StopGradient(Identity):
+    """`x` itself, with no gradient flowing back through it."""
+
+    def forward(self, x: Array) -> Array:
+        return lax.stop_gradient(x)
+
+
+class CastTo(Elementwise):
+    """`x` in another dtype. Floats become integers by truncation; a value that does not fit is an error."""
+
+    x: Operand
+    dtype: DTypeAttribute
+
+    def forward(self, x: Array, *, ctx: Context) -> Array:
+        if self.dtype in INTEGERS and not jnp.can_cast(x.dtype, self.dtype):
+            ctx.check(_within(x, self.dtype), f"The value {{value}} does not fit {self.dtype}.", value=x)
+        return x.astype(self.dtype)
+
+
+def _within(x: Array, dtype: DType) -> Array:
+    limits = jnp.iinfo(dtype)
+    if x.dtype in FLOATS:
+        whole = jnp.trunc(x.astype(jnp.promote_types(x.dtype, "float32")))
+        return (whole >= float(limits.min)) & (whole < float(limits.max + 1))
+    own = jnp.iinfo(x.dtype)
+    low, high = jnp.array([max(limits.min, own.min), min(limits.max, own.max)], x.dtype)
+    return (x >= low) & (x <= high)
+
+
+class Abs(NumberUnary):
+    """The absolute value. Its slope at 0 is 0."""
+
+    def forward(self, x: Array) -> Array:
+        return jnp.abs(x)
+
+    def gradient(self, grad: Array, out: Array, x: Array) -> Array:
+        return grad * jnp.sign(x)
+
+
+class IntegerPower(NumberUnary):
+    """`x` to a fixed whole power, by multiplication."""
+
+    exponent: int
+
+    def forward(self, x: Array) -> Array:
+        return lax.integer_pow(x, self.exponent)
+
+
+class Log(FloatUnary):
+    """The logarithm, natural unless `base` is given."""
+
+    base: float | None = None
+
+    def forward(self, x: Array) -> Array:
+        if self.base is None:
+            return jnp.log(x)
+        if self.base <= 0 or self.base == 1:
+            raise ArgumentError(f"The base must be positive and not 1, but is {self.base}.")
+        return jnp.log(x) / math.log(self.base)
+
+
+class ClipByValue(Elementwise):
+    """`x` limited to the range from `low` to `high`. At a bound, the gradient goes to `x`."""
+
+    x: NumberOperand
+    low: NumberOperand
+    high: NumberOperand
+
+    def forward(self, x: Array, low: Array, high: Array, *, ctx: Context) -> Array:
+        ctx.check(
+            low <= high, "The lower bound {low} is not below the upper bound {high}.", low=low, high=high
+        )
+        return clip(x, low, high)
+
+
+def clip(x: Array, low: Array | float, high: Array | float) -> Array:
+    """Like `jnp.clip`, but with slope 1 at the bounds instead of 0.5."""
+    return jnp.where(x < low, low, jnp.where(x > high, high, x))
+
+
+class Neg(NumberUnary):
+    """`-x`."""
+
+    forward = staticmethod(jnp.negative)
+
+
+class Square(NumberUnary):
+    """`x * x`."""
+
+    forward = staticmethod(jnp.square)
+
+
+class Sign(NumberUnary):
+    """-1, 0 or 1, by the sign of `x`."""
+
+    forward = staticmethod(jnp.sign)
+
+
+class Floor(NumberUnary):
+    """The largest whole number that is not above `x`."""
+
+    forward = staticmethod(jnp.floor)
+
+
+class Ceil(NumberUnary):
+    """The smallest whole number that is not below `x`."""
+
+    forward = staticmethod(jnp.ceil)
+
+
+class Round(NumberUnary):
+    """The nearest whole number. Halves go to the even one, as in NumPy."""
+
+    forward = staticmethod(jnp.round)
+
+
+class IsNan(NumberUnary):
+    """Whether `x` is NaN."""
+
+    forward = staticmethod(jnp.isnan)
+
+
+class IsInfinite(NumberUnary):
+    """Whether `x` is infinite."""
+
+    forward = staticmethod(jnp.isinf)
+
+
+class IsFinite(NumberUnary):
+    """Whether `x` is neither NaN nor infinite."""
+
+    forward = staticmethod(jnp.isfinite)
+
+
+class Exp(FloatUnary):
+    """e to the power `x`."""
+
+    forward = staticmethod(jnp.exp)
+
+
+class Expm1(FloatUnary):
+    """`exp(x) - 1`, accurate near 0."""
+
+    forward = staticmethod(jnp.expm1)
+
+
+class Log1p(FloatUnary):
+    """`log(1 + x)`, accurate near 0."""
+
+    forward = staticmethod(jnp.log1p)
+
+
+class Sqrt(FloatUnary):
+    """The square root."""
+
+    forward = staticmethod(jnp.sqrt)
+
+
+class Rsqrt(FloatUnary):
+    """`1 / sqrt(x)`."""
+
+    forward = staticmethod(lax.rsqrt)
+
+
+class Reciprocal(FloatUnary):
+    """`1 / x`."""
+
+    forward = staticmethod(jnp.reciprocal)
+
+
+class Sin(FloatUnary):
+    """The sine of an angle in radians."""
+
+    forward = staticmethod(jnp.sin)
+
+
+class Cos(FloatUnary):
+    """The cosine of an angle in radians."""
+
+    forward = staticmethod(jnp.cos)
+
+
+class Tan(FloatUnary):
+    """The tangent of an angle in radians."""
+
+    forward = staticmethod(jnp.tan)
+
+
+class Atan(FloatUnary):
+    """The angle whose tangent is `x`."""
+
+    forward = staticmethod(jnp.arctan)
+
+
+class Tanh(FloatUnary):
+    """The hyperbolic tangent."""
+
+    forward = staticmethod(jnp.tanh)
+
+
+class Erf(FloatUnary):
+    """The error function."""
+
+    forward = staticmethod(lax.erf)

@@ -1,0 +1,1 @@
+"""Turns a graph into XLA executables: rewrites, lowering, feeds and the cache."""

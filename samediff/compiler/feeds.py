@@ -1,0 +1,70 @@
+"""Matches what the user feeds with the placeholders that a program needs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from samediff.core.arrays import as_array
+from samediff.core.errors import DTypeError, FeedError, ShapeError, suggest
+from samediff.core.types import NDArray, TensorType
+from samediff.graph.graph import Graph
+from samediff.graph.nodes import Variable, VariableType
+
+
+def ordered_feeds(graph: Graph, feeds: Mapping[Any, Any] | None, needed: Sequence[Variable]) -> list[Any]:
+    """The value fed for each of `needed`. Feeds of other placeholders are allowed, and ignored."""
+    if type(feeds) is dict and len(feeds) == len(needed):
+        try:
+            return [feeds[placeholder.name] for placeholder in needed]
+        except KeyError:
+            pass  # keyed by handles, or wrong; the slower way below tells which
+    if feeds is not None and not hasattr(feeds, "items"):
+        example = ", ".join(f"{placeholder.name!r}: ..." for placeholder in needed)
+        raise DTypeError(
+            f"Feeds must map placeholders to arrays, as in {{{example}}}, but got a {type(feeds).__name__}."
+        )
+    given: dict[Variable, Any] = {}
+    for key, value in () if feeds is None else feeds.items():
+        placeholder = _placeholder(graph, key)
+        if placeholder in given:
+            raise FeedError(f"{placeholder} is fed twice.")
+        given[placeholder] = value
+    missing = "".join(f"\n  {v}, defined at {v.origin}" for v in needed if v not in given)
+    if missing:
+        raise FeedError(f"These placeholders are needed, but were not fed:{missing}")
+    return [given[placeholder] for placeholder in needed]
+
+
+def converted(placeholder: Variable, value: Any) -> NDArray:
+    """A fed value as an array of the placeholder's dtype."""
+    if type(value) is np.ndarray and value.dtype == placeholder.type.dtype:
+        return value
+    try:
+        return as_array(value, f"The feed for {placeholder}", placeholder.type.dtype)
+    except DTypeError as error:
+        raise DTypeError(f"{error}\n  defined at {placeholder.origin}") from None
+
+
+def check_shape(placeholder: Variable, shape: tuple[int, ...], what: str = "the feed") -> None:
+    """Refuse a shape that the placeholder does not admit."""
+    if not placeholder.type.admits(shape):
+        one_example = TensorType(placeholder.type.shape[1:], placeholder.type.dtype).admits(shape)
+        hint = " For a single example, add a batch axis with x[None]." if one_example else ""
+        raise ShapeError(
+            f"The placeholder {placeholder} cannot take {what}, which has the shape {list(shape)}.{hint}"
+            f"\n  defined at {placeholder.origin}"
+        )
+
+
+def _placeholder(graph: Graph, key: Any) -> Variable:
+    if isinstance(key, str) and key not in graph.names:
+        names = [v.name for v in graph.names.variables() if v.kind is VariableType.PLACEHOLDER]
+        raise FeedError(f"{key!r} is fed, but the graph's placeholders are {names}.{suggest(key, names)}")
+    variable = graph.resolve(key)
+    if variable.kind is not VariableType.PLACEHOLDER:
+        hint = "" if variable.value is None else " To change it, assign to its .value."
+        raise FeedError(
+            f"{variable} is fed, but it is not a placeholder.{hint}\n  defined at {variable.origin}"
+        )
+    return variable

@@ -1,0 +1,93 @@
+"""The cache of what has been compiled for one graph."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar, cast
+
+from samediff.compiler.function import Function
+from samediff.compiler.lowering import Program
+from samediff.compiler.rewrites import rewritten
+from samediff.core import xla
+from samediff.core.errors import FeedError
+from samediff.core.types import NDArray
+from samediff.graph.graph import Graph
+from samediff.graph.nodes import Handle, Variable, VariableType
+
+T = TypeVar("T")
+_MAX_ENTRIES = 256
+
+
+class Session:
+    """Compiles a graph. `allow_helpers` turns the rewrites for speed and the tuned lowerings on."""
+
+    def __init__(self, graph: Graph, allow_helpers: bool) -> None:
+        self.graph = graph
+        self.allow_helpers = allow_helpers
+        self._cache: dict[Hashable, Any] = {}
+
+    def cached(self, build: Callable[..., T], *arguments: Hashable) -> T:
+        """`build(self, *arguments)`, kept for as long as the names and settings stay the same."""
+        key = (build, arguments, self.allow_helpers, self.graph.names.version)
+        found = self._cache.pop(key, None)
+        if found is None:
+            found = build(self, *arguments)
+            for oldest in list(self._cache)[:-_MAX_ENTRIES]:
+                self._cache.pop(oldest, None)
+        self._cache[key] = found
+        return cast(T, found)
+
+    def program(self, outputs: Sequence[Variable], training: bool) -> Program:
+        """The program for outputs that have been rewritten, on the default platform."""
+        platform = xla.default_platform() if self.allow_helpers else None
+        return Program(outputs, training=training, platform=platform)
+
+    def function(self, outputs: tuple[Variable, ...], training: bool) -> Function:
+        """The function that computes `outputs`."""
+        return self.cached(_output_function, outputs, training)
+
+
+def _output_function(session: Session, outputs: tuple[Variable, ...], training: bool) -> Function:
+    better, _ = rewritten(outputs, for_speed=session.allow_helpers)
+    return Function(session.graph, session.program(better, training))
+
+
+def input_positions(inputs: Sequence[Variable], needed: Sequence[Variable]) -> list[int]:
+    """Where each needed placeholder stands among a function's positional `inputs`."""
+    for variable in inputs:
+        if variable.kind is not VariableType.PLACEHOLDER or inputs.count(variable) > 1:
+            raise FeedError(f"The inputs must be placeholders, each named once, and {variable} is not.")
+    for variable in needed:
+        if variable not in inputs:
+            raise FeedError(
+                f"The outputs need {variable}; add it to the inputs.\n  defined at {variable.origin}"
+            )
+    return [inputs.index(variable) for variable in needed]
+
+
+def check_input_count(inputs: Sequence[Variable], arrays: Sequence[Any]) -> None:
+    """Refuse a call with too many or too few arrays."""
+    if len(arrays) != len(inputs):
+        raise FeedError(f"Expected one array for each of {[v.name for v in inputs]}, but got {len(arrays)}.")
+
+
+class CompiledFunction:
+    """The low-latency call that `sd.compile` returns: arrays in by position, a tuple of arrays out."""
+
+    def __init__(
+        self, session: Session, inputs: Sequence[Handle], outputs: Sequence[Handle], training: bool
+    ) -> None:
+        self._session, self._handles, self._training = session, (inputs, outputs), training
+        self._prepare()
+
+    def __call__(self, *arrays: Any) -> tuple[NDArray, ...]:
+        session = self._session
+        if self._prepared_for != (session.graph.names.version, session.allow_helpers):
+            self._prepare()
+        check_input_count(self._inputs, arrays)
+        return tuple(self._function([arrays[position] for position in self._positions]))
+
+    def _prepare(self) -> None:
+        session = self._session
+        self._inputs, outputs = (tuple(map(session.graph.resolve, handles)) for handles in self._handles)
+        self._function = session.function(outputs, self._training)
+        self._positions = input_positions(self._inputs, self._function.placeholders)
+        self._prepared_for = session.graph.names.version, session.allow_helpers

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, tensor types, array conversion and XLA's settings."""

@@ -1,0 +1,88 @@
+"""Turns what users pass into arrays, refusing any conversion that would change a value."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from samediff.core.errors import DTypeError, SameDiffError
+from samediff.core.types import BOOL, FLOAT32, FLOATS, INT32, INT64, DType, NDArray, as_dtype
+
+
+def as_array(value: Any, what: str, dtype: DType | None = None) -> NDArray:
+    """`value` as an array of `dtype`, which may share memory with it. `what` names it in errors.
+
+    Without `dtype`, an array keeps its own, and Python numbers become float32, int32 or int64.
+    """
+    array = read_numbers(value, what)
+    if dtype is None:
+        dtype = default_dtype(array) if isinstance(value, list | tuple | range) else own_dtype(value, array)
+    if array.dtype == dtype:
+        return array
+    lost = _lost_in(array, dtype)
+    if lost.any():
+        position = tuple(int(i) for i in np.unravel_index(lost.argmax(), lost.shape))
+        place = f" at {list(position)}" if position else ""
+        raise DTypeError(f"{what} has the value {array[position]}{place}, which {dtype} cannot hold.")
+    return array.astype(dtype)
+
+
+def read_numbers(value: Any, what: str) -> NDArray:
+    """`value` as an array of real numbers, in whichever dtype NumPy gives it."""
+    if np.ma.is_masked(value):
+        raise DTypeError(f"{what} has masked entries. Fill them first, with .filled().")
+    try:
+        array = np.asarray(value)
+        if array.dtype == object:  # a table with columns of several dtypes
+            array = np.array(array.tolist())
+    except SameDiffError as error:
+        raise DTypeError(f"{what} must be an array of numbers. {error}") from None
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise DTypeError(f"{what} cannot be read as an array: {error}") from None
+    if array.dtype.kind not in "biuf" and array.dtype not in FLOATS:
+        found = "text" if array.dtype.kind in "US" else f"{array.dtype} values"
+        raise DTypeError(f"{what} must hold real numbers, but it holds {found}.")
+    return array
+
+
+def own_dtype(value: Any, array: NDArray) -> DType:
+    """The dtype that `value`, read as `array`, has when nothing else decides."""
+    return default_dtype(array) if type(value) in (int, float) else as_dtype(array.dtype)
+
+
+def default_dtype(array: NDArray) -> DType:
+    """The dtype of these numbers if they are written in Python, with no dtype of their own."""
+    if array.dtype == BOOL:
+        return BOOL
+    if array.dtype.kind in "iu":
+        return INT32 if fits(array, INT32) else INT64
+    return FLOAT32
+
+
+def fits(array: NDArray, dtype: DType) -> bool:
+    """Whether `dtype` holds every value, apart from the rounding of floats."""
+    return not _lost_in(array, dtype).any()
+
+
+def _lost_in(array: NDArray, dtype: DType) -> NDArray:
+    if np.can_cast(array.dtype, dtype):
+        return np.zeros((), bool)
+    with np.errstate(over="ignore", invalid="ignore"):
+        if dtype in FLOATS:
+            return np.asarray(np.isinf(array.astype(dtype)) & np.isfinite(array))
+        if dtype == BOOL:
+            return np.asarray((array != 0) & (array != 1))
+        limits = jnp.iinfo(dtype)
+        if array.dtype.kind in "iu":
+            return np.asarray((array < limits.min) | (array > limits.max))
+        exact = array.astype(np.float64)
+        return np.asarray(~((exact >= limits.min) & (exact < limits.max + 1) & (exact == np.floor(exact))))
+
+
+def to_device(array: NDArray) -> jax.Array:
+    """A copy on the default device, in the array's own dtype."""
+    with jax.enable_x64(True):
+        # On a CPU, device_put may share memory with its argument.
+        result: jax.Array = jax.device_put(np.array(array, order="C"))
+    return result

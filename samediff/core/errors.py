@@ -1,0 +1,82 @@
+"""The errors and warnings that samediff raises."""
+
+import difflib
+import numbers
+import sys
+import warnings
+from collections.abc import Iterable
+
+from samediff.core.origin import user_frame
+
+
+class SameDiffError(Exception):
+    """The base of every error that samediff raises."""
+
+    def __str__(self) -> str:
+        # KeyError would show the message as a quoted string, with its line breaks escaped.
+        return Exception.__str__(self)
+
+
+class ArgumentError(SameDiffError, ValueError):
+    """A setting or an op's attribute has a value that cannot be used."""
+
+
+class ShapeError(SameDiffError, ValueError):
+    """Shapes do not fit together."""
+
+
+class DTypeError(SameDiffError, TypeError, ValueError):
+    """A value has the wrong type, or cannot be converted to the right one without changing it."""
+
+
+class RangeError(SameDiffError, IndexError, ValueError):
+    """An index, a label or another checked value is outside its range."""
+
+
+class GraphError(SameDiffError, ValueError):
+    """The graph cannot be edited or used in this way."""
+
+
+class UnknownNameError(SameDiffError, KeyError):
+    """Nothing has this name."""
+
+
+class FeedError(SameDiffError, KeyError, ValueError):
+    """A placeholder was not fed, or something that is not a placeholder was."""
+
+
+class NonFiniteError(SameDiffError, FloatingPointError, ValueError):
+    """A training step made a NaN or an infinity."""
+
+
+class FileFormatError(SameDiffError, ValueError):
+    """A file is not a graph that this version can load, or a graph cannot be written as one."""
+
+
+class SameDiffWarning(UserWarning):
+    """Something is allowed, but is probably not what was meant."""
+
+
+def warn(message: str) -> None:
+    """Issue a warning that points at the user's line."""
+    _, depth = user_frame(sys._getframe())
+    warnings.warn(message, SameDiffWarning, stacklevel=depth + 1)
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """A sentence that names the closest of `known`, or nothing if none is close."""
+    closest = difflib.get_close_matches(str(name), list(known), n=1)
+    return f" Did you mean {closest[0]!r}?" if closest else ""
+
+
+def require_choice(what: str, value: object, choices: Iterable[str]) -> None:
+    """Refuse a value that is not one of `choices`."""
+    choices = list(choices)
+    if not isinstance(value, str) or value not in choices:
+        raise ArgumentError(f"{what} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def require_count(what: str, value: object, minimum: int = 1) -> None:
+    """Refuse a value that is not an integer of at least `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+        raise ArgumentError(f"{what} must be an integer of at least {minimum}, not {value!r}.")

@@ -1,0 +1,1 @@
+"""The graph: its records, its names, and the handles that users hold."""

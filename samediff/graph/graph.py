@@ -1,0 +1,200 @@
+"""`Graph`: the variables, their stored values, and the declared losses."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from samediff.core.arrays import as_array, to_device
+from samediff.core.errors import DTypeError, GraphError, ShapeError
+from samediff.core.origin import current_origin
+from samediff.core.types import FLOATS, NDArray, TensorType
+from samediff.graph.names import Names
+from samediff.graph.nodes import Handle, SameDiffOp, Variable, VariableType
+from samediff.graph.randomness import Randomness
+from samediff.ops.losses import Loss
+
+
+class Owner(Protocol):
+    """What runs a graph for its handles."""
+
+    def output(
+        self, feeds: Mapping[Any, Any] | None, *outputs: Any, training: bool = False
+    ) -> dict[str, NDArray]: ...
+
+
+class Graph:
+    """Everything that defines a model."""
+
+    owner: Owner
+
+    def __init__(self, randomness: Randomness) -> None:
+        self.names = Names()
+        self.randomness = randomness
+        # By name, so that a loss which a notebook defines again stays declared.
+        self.loss_names: list[str] = []
+
+    def resolve(self, reference: str | Handle) -> Variable:
+        """The variable that a name or a handle stands for."""
+        if isinstance(reference, str):
+            return self.names[reference]
+        if not isinstance(reference, Handle):
+            raise DTypeError(f"Expected a variable or its name, but got a {type(reference).__name__}.")
+        variable = reference.node
+        if reference.graph is not self:
+            raise GraphError(
+                f"{variable} belongs to another graph. For this graph's, write sd[{variable.name!r}]."
+                f"\n  defined at {variable.origin}"
+            )
+        if not self.names.holds(variable):
+            raise GraphError(
+                f"{variable} is no longer in the graph: a later cell run replaced it, or something that it "
+                f"was built on. Run its line again.\n  defined at {variable.origin}"
+            )
+        return variable
+
+    def ops(self) -> list[SameDiffOp]:
+        """All ops, in the order of their definition."""
+        return list(dict.fromkeys(v.producer for v in self.names.variables() if v.producer))
+
+    def trainable(self) -> tuple[Variable, ...]:
+        """The variables that `fit` changes."""
+        return tuple(variable for variable in self.names.variables() if variable.trainable)
+
+    @contextlib.contextmanager
+    def editing(self) -> Iterator[None]:
+        """Leave the graph as it was if the code inside raises."""
+        before = vars(self.randomness).copy()
+        with self.names.editing():
+            self.names.on_failure(lambda: vars(self.randomness).update(before))
+            yield
+
+    def add_source(
+        self, name: str, kind: VariableType, tensor_type: TensorType, value: NDArray | None = None
+    ) -> Variable:
+        """Define a placeholder, or a variable or constant with its value, in the current scope."""
+        stored = None if value is None else to_device(value)
+        variable = Variable(self.names.scoped(name), tensor_type, kind, current_origin(), value=stored)
+        with self.names.editing():
+            self.names.add(variable)
+        return variable
+
+    def rename(self, variable: Variable, name: str) -> None:
+        """Give a variable, and the op that makes it, another name."""
+        old = variable.name
+        with self.names.editing():
+            self.names.rename(variable, name, current_origin())
+        renamed = (name if loss == old else loss for loss in self.loss_names)
+        self.loss_names = list(dict.fromkeys(renamed))
+
+    def read(self, variable: Variable) -> NDArray:
+        """A copy of a stored value."""
+        _require_stored(variable, "has no stored value; compute it with .eval(feeds)")
+        return np.array(variable.value)
+
+    def write(self, variable: Variable, value: Any) -> None:
+        """Replace a stored value by another of the same shape."""
+        self.require_changeable(variable)
+        array = as_array(value, f"The new value of {variable.name!r}", variable.type.dtype)
+        if array.shape != variable.type.shape:
+            raise ShapeError(f"{variable} cannot take a value of the shape {list(array.shape)}.")
+        variable.value = to_device(array)
+
+    def require_changeable(self, variable: Variable) -> None:
+        """Refuse a variable whose value is not stored, or must stay as it is."""
+        _require_stored(variable, "has no stored value to change")
+        if variable.literal:
+            raise GraphError(
+                f"{variable.name!r} is an operand written in place; use sd.constant for one that changes."
+            )
+        for op in self.present(variable.steers):
+            raise GraphError(
+                f"{variable} cannot change, because the shape of {op.name!r} was worked out from it. "
+                f"Use a placeholder for a size that varies.\n  defined at {op.origin}"
+            )
+
+    def present(self, ops: Iterable[SameDiffOp]) -> list[SameDiffOp]:
+        """Those of `ops` that are still in the graph."""
+        return [op for op in ops if self.names.holds(op.outputs[0])]
+
+    def variables_under(self, references: Sequence[str | Handle]) -> list[Variable]:
+        """What `references` stand for, where a layer or a scope stands for the trained variables in it."""
+        if not references:
+            raise GraphError("Name at least one variable, layer or scope.")
+        variables = [v for v in self.names.variables() if v.kind is VariableType.VARIABLE]
+        found = []
+        for reference in references:
+            name = reference.rstrip("/") if isinstance(reference, str) else self.resolve(reference).name
+            inside = [v for v in variables if v.name == name or v.name.startswith(f"{name}/")]
+            found += inside or [self.resolve(reference)]
+        return found
+
+    def set_frozen(self, variables: Sequence[Variable], frozen: bool) -> None:
+        """Keep trainable variables out of training, or let them back in."""
+        for variable in variables:
+            if variable.kind is not VariableType.VARIABLE:
+                raise GraphError(
+                    f"Only variables are frozen and unfrozen, and {variable} is of type {variable.kind}."
+                )
+        for variable in variables:
+            variable.frozen = frozen
+
+    def convert(self, variable: Variable, kind: VariableType) -> None:
+        """Turn a variable into a constant, or a constant into a variable."""
+        _require_stored(variable, "has no stored value to keep")
+        if kind is VariableType.VARIABLE:
+            self.require_changeable(variable)
+            require_float(variable, "be trained")
+        variable.kind, variable.frozen = kind, False
+
+    def set_losses(self, variables: Sequence[Variable]) -> None:
+        """Declare the variables whose sum is minimised."""
+        for variable in variables:
+            require_float(variable, "be a loss")
+        self.loss_names = list(dict.fromkeys(variable.name for variable in variables))
+
+    def losses(self) -> tuple[Variable, ...]:
+        """The declared losses, or else the only output of an `sd.loss` op."""
+        for name in self.loss_names:
+            if name not in self.names:
+                raise GraphError(f"The loss {name!r} was dropped when a cell was run again. Define it again.")
+            require_float(self.names[name], "be a loss")
+        if self.loss_names:
+            return tuple(self.names[name] for name in self.loss_names)
+        candidates = [op for op in self.ops() if isinstance(op.op, Loss)]
+        if len(candidates) == 1:
+            return candidates[0].outputs
+        listing = "".join(f"\n  {op.name!r} at {op.origin}" for op in candidates)
+        found = "several sd.loss ops" if candidates else "no sd.loss op"
+        raise GraphError(
+            f"No loss is declared, and the graph has {found}. Call sd.set_loss_variables(loss).{listing}"
+        )
+
+    def copy(self) -> "Graph":
+        """An independent graph with the same contents. Stored arrays are immutable, so they are shared."""
+        graph = Graph(dataclasses.replace(self.randomness))
+        graph.loss_names = list(self.loss_names)
+        copies = {v: dataclasses.replace(v, handle=None) for v in self.names.variables()}
+        ops = {}
+        for op in self.ops():
+            inputs, outputs = (tuple(copies[v] for v in part) for part in (op.inputs, op.outputs))
+            ops[op] = SameDiffOp(op.op, inputs, op.origin, op.stream, outputs, op.returns_tuple)
+        for copy in copies.values():
+            copy.producer = copy.producer and ops[copy.producer]
+            copy.steers = tuple(ops[op] for op in self.present(copy.steers))
+            copy.writers = tuple(ops[op] for op in self.present(copy.writers))
+            graph.names.add(copy)
+        return graph
+
+
+def require_float(variable: Variable, purpose: str) -> None:
+    """Refuse a variable that is not a float."""
+    if variable.type.dtype not in FLOATS:
+        raise DTypeError(f"{variable} cannot {purpose}, because it is not a float.")
+
+
+def _require_stored(variable: Variable, problem: str) -> None:
+    if variable.value is None:
+        raise GraphError(f"{variable} is of type {variable.kind}, and {problem}.")

@@ -1,0 +1,168 @@
+"""The table of a graph's names: scopes, clashes, and edits that take effect whole or not at all."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+
+from samediff.core.errors import GraphError, UnknownNameError, suggest
+from samediff.core.origin import Origin
+from samediff.graph.nodes import Variable
+from samediff.graph.walk import descendants
+
+
+class Names:
+    """Variables by name.
+
+    `version` changes whenever a name stops meaning what it meant; adding a name leaves it as it is.
+    """
+
+    def __init__(self) -> None:
+        self.version = 0
+        self._variables: dict[str, Variable] = {}
+        self._prefix = ""
+        self._next_suffix: dict[str, int] = {}
+        self._next_serial = 0
+        self._edit: _Edit | None = None
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._variables
+
+    def __getitem__(self, name: str) -> Variable:
+        try:
+            return self._variables[name]
+        except KeyError:
+            scoped = [known for known in self._variables if known.endswith(f"/{name}")]
+            hint = f" Did you mean {scoped[0]!r}?" if scoped else suggest(name, self._variables)
+            raise UnknownNameError(f"The graph has no variable named {name!r}.{hint}") from None
+
+    def holds(self, variable: Variable) -> bool:
+        """Whether this very variable is in the table."""
+        return self._variables.get(variable.name) is variable
+
+    def variables(self) -> list[Variable]:
+        """All variables, in the order of their definition."""
+        return sorted(self._variables.values(), key=lambda variable: variable.serial)
+
+    @contextlib.contextmanager
+    def scope(self, name: str) -> Iterator[None]:
+        """Put `name/` before the names that are made inside."""
+        outer = self._prefix
+        self._prefix = f"{outer}{_checked(name).rstrip('/')}/"
+        try:
+            yield
+        finally:
+            self._prefix = outer
+
+    def scoped(self, name: str) -> str:
+        """`name` inside the current scope, unless it is there already."""
+        return name if _checked(name).startswith(self._prefix) else self._prefix + name
+
+    def unused(self, base: str, members: Sequence[str] = ()) -> str:
+        """The first of `base`, `base_1`, `base_2`, ... that is free, and has none of `members` under it."""
+        suffix = first = self._next_suffix.get(base, 0)
+        while True:
+            name = f"{base}_{suffix}" if suffix else base
+            if name not in self and not any(f"{name}/{member}" in self for member in members):
+                break
+            suffix += 1
+        self._next_suffix[base] = suffix
+        self.on_failure(lambda: self._next_suffix.update({base: first}))
+        return name
+
+    @contextlib.contextmanager
+    def editing(self) -> Iterator[None]:
+        """Undo every change made inside if it raises. Nested edits join the outermost one."""
+        if self._edit is not None:
+            yield
+            return
+        self._edit = edit = _Edit()
+        try:
+            yield
+        except BaseException:
+            for undo in reversed(edit.undo):
+                undo()
+            raise
+        finally:
+            self._edit = None
+        if edit.replaced:
+            print(edit.report())
+
+    def on_failure(self, undo: Callable[[], object]) -> None:
+        """Note how to take back a change, in case the current edit fails."""
+        if self._edit is not None:
+            self._edit.undo.append(undo)
+
+    def add(self, variable: Variable) -> None:
+        """Enter a new variable under its name."""
+        self._claim(variable.name, variable.origin)
+        variable.serial = self._next_serial
+        self._next_serial += 1
+        self._variables[variable.name] = variable
+        self.on_failure(lambda: self._variables.pop(variable.name))
+
+    def rename(self, variable: Variable, name: str, origin: Origin) -> None:
+        """Give a variable another name, which no scope is put before."""
+        if _checked(name) != variable.name:
+            self._claim(name, origin)
+        self.require_kept(variable, name)
+        self._move(variable, name)
+        variable.origin, variable.generated_name = origin, False
+
+    def require_kept(self, variable: Variable, name: str) -> None:
+        """Refuse an edit that has removed one of its own inputs by taking over `name`."""
+        if not self.holds(variable):
+            raise GraphError(
+                f"The name {name!r} cannot be replaced by something that is built on its old meaning. "
+                "Choose another name."
+            )
+
+    def _claim(self, name: str, origin: Origin) -> None:
+        """Make `name` free, or say why it cannot be."""
+        holder = self._variables.get(name)
+        if holder is None:
+            return
+        if holder.generated_name:  # the user never chose it, so it gives way
+            self._move(holder, self.unused(name))
+        elif origin.cell is not None and holder.origin.cell is not origin.cell:
+            self._remove_with_descendants(holder)
+        else:
+            raise GraphError(f"The name {name!r} is taken.\n  first at {holder.origin}\n  again at {origin}")
+
+    def _move(self, variable: Variable, name: str) -> None:
+        def move(to: str) -> None:
+            self._variables[to] = self._variables.pop(variable.name)
+            variable.name = to
+            self.version += 1
+
+        old = variable.name
+        move(name)
+        self.on_failure(lambda: move(old))
+
+    def _remove_with_descendants(self, variable: Variable) -> None:
+        removed = {old.name: self._variables.pop(old.name) for old in descendants(variable, self.variables())}
+        self.version += 1
+        self.on_failure(lambda: self._variables.update(removed))
+        if self._edit is not None:
+            self._edit.replaced.append(variable)
+            self._edit.dropped += len(removed) - 1
+
+
+@dataclasses.dataclass
+class _Edit:
+    undo: list[Callable[[], object]] = dataclasses.field(default_factory=list)
+    replaced: list[Variable] = dataclasses.field(default_factory=list)
+    dropped: int = 0
+
+    def report(self) -> str:
+        text = f"Replaced {', '.join(repr(old.name) for old in self.replaced)} from an earlier cell run"
+        if self.dropped:
+            text += f", and dropped what was built on it ({self.dropped} more)"
+        if any(old.value is not None for old in self.replaced):
+            text += "; stored and trained values were not kept"
+        return text + "."
+
+
+def _checked(name: str) -> str:
+    if not isinstance(name, str) or not name:
+        raise GraphError(f"A name must be text that is not empty, not {name!r:.60}.")
+    return name

@@ -1,0 +1,70 @@
+"""Values that steer shapes. They are computed while a graph is built or lowered, not when it runs."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from samediff.core import xla
+from samediff.core.errors import GraphError
+from samediff.graph.nodes import SameDiffOp, Variable, VariableType
+from samediff.graph.walk import ancestors, sources
+from samediff.ops import Context
+from samediff.ops.inference import OTHER_TRIAL_SIZE, TRIAL_SIZE
+from samediff.ops.invocation import Invocation
+from samediff.ops.operands import Kind
+
+
+def static_inputs(op: SameDiffOp) -> list[Variable]:
+    """The inputs whose values must be known when compiling."""
+    return [v for v, kind in zip(op.inputs, op.op.input_kinds, strict=True) if kind is Kind.STATIC]
+
+
+def static_graph(variables: Sequence[Variable]) -> tuple[list[SameDiffOp], list[Variable]]:
+    """The ops that compute `variables`, and the sources whose values (not just shapes) they read."""
+    ops = ancestors(variables, lambda op: () if op.op.reads_shapes_only else op.inputs)
+    return ops, sources(variables, (op for op in ops if not op.op.reads_shapes_only))
+
+
+def known_values(variable: Variable) -> tuple[Any, ...]:
+    """The flat values of a static input, with None for those that depend on what is fed."""
+    ops, read = static_graph([variable])
+    for source in read:
+        if source.kind is VariableType.VARIABLE:
+            raise GraphError(f"A size cannot depend on the value of {source}, which training changes.")
+    sizes = [size for size in variable.type.shape if size is not None]
+    if len(sizes) < len(variable.type.shape):
+        raise GraphError(f"The length of {variable} must be known, because it steers a shape.")
+    fed = any(source.kind is VariableType.PLACEHOLDER for source in read)
+    if fed or any(None in output.type.shape for op in ops for output in op.outputs):
+        return (None,) * math.prod(sizes)
+    trials = (itertools.repeat(1), *(itertools.count(size, size) for size in (TRIAL_SIZE, OTHER_TRIAL_SIZE)))
+    results = [_evaluate(variable, ops, read, unknown_sizes) for unknown_sizes in trials]
+    return tuple(values[0] if len(set(values)) == 1 else None for values in zip(*results, strict=True))
+
+
+def _evaluate(
+    variable: Variable, ops: Sequence[SameDiffOp], read: Sequence[Variable], unknown_sizes: Iterable[int]
+) -> list[Any]:
+    sizes = iter(unknown_sizes)
+    measured = [source for op in ops if op.op.reads_shapes_only for source in op.inputs]
+    shapes = [
+        jax.ShapeDtypeStruct([next(sizes) if size is None else size for size in v.type.shape], v.type.dtype)
+        for v in measured
+    ]
+    result: list[Any] = []
+
+    def run(*stand_ins: Any) -> None:
+        values = dict(zip(measured, stand_ins, strict=True)) | {source: source.value for source in read}
+        with jax.ensure_compile_time_eval():
+            for op in ops:
+                outputs = Invocation(op.op, [values[source] for source in op.inputs], Context()).run()
+                values.update(zip(op.outputs, outputs, strict=True))
+        result.extend(np.ravel(values[variable]).tolist())
+
+    with xla.tracing(wide=True):
+        jax.eval_shape(run, *shapes)
+    return result

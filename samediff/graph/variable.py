@@ -1,0 +1,220 @@
+"""`SDVariable`, the handle that users build with."""
+
+import html
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Concatenate, NoReturn, ParamSpec, Self, TypeVar, cast
+
+from samediff.core.errors import DTypeError, ShapeError
+from samediff.core.types import BOOL, FLOATS, DType, NDArray, Shape
+from samediff.graph.building import record
+from samediff.graph.graph import Graph
+from samediff.graph.nodes import Handle, SameDiffOp, Variable, VariableType
+from samediff.graph.subscripts import index_op
+from samediff.ops import DifferentialFunction, binary, linalg, reductions, shapes, unary
+
+P = ParamSpec("P")
+Out = TypeVar("Out")
+
+
+def handle(graph: Graph, variable: Variable) -> "SDVariable":
+    """The one handle of a variable."""
+    if variable.handle is None:
+        variable.handle = SDVariable(graph, variable)
+    return cast(SDVariable, variable.handle)
+
+
+def apply(graph: Graph, op: DifferentialFunction[Out]) -> Out:
+    """Add an op to a graph, and give the handles of its outputs."""
+    node = record(graph, op)
+    handles = tuple(handle(graph, output) for output in node.outputs)
+    return cast(Out, handles if node.returns_tuple else handles[0])
+
+
+def _method(
+    op_class: Callable[Concatenate[Any, P], DifferentialFunction],
+) -> Callable[Concatenate["SDVariable", P], "SDVariable"]:
+    """A method that applies an op to the variable."""
+
+    def call(self: "SDVariable", /, *args: P.args, **kwargs: P.kwargs) -> "SDVariable":
+        return apply(self.graph, op_class(self, *args, **kwargs))
+
+    call.__doc__ = op_class.__doc__
+    vars(call)["__wrapped__"] = op_class  # where help() and notebooks look for the signature
+    return call
+
+
+def _reflected(
+    op_class: Callable[[Any, Any], DifferentialFunction],
+) -> Callable[["SDVariable", Any], "SDVariable"]:
+    return lambda self, other: apply(self.graph, op_class(other, self))
+
+
+class SDVariable(Handle):
+    """A value in a graph: a placeholder, a stored variable or constant, or the output of an op.
+
+    Python's operators, NumPy's indexing and the methods below add ops to the graph; nothing is computed
+    until `eval`, `sd.output` or `sd.fit` asks for it.
+    """
+
+    __slots__ = ()
+    # Makes `array + variable` call our __radd__ instead of NumPy's loop over the array.
+    __array_ufunc__ = None
+
+    @property
+    def name(self) -> str:
+        """The name, which is unique in the graph."""
+        return self.node.name
+
+    @property
+    def shape(self) -> Shape:
+        """The sizes, with None for those that feeds decide."""
+        return self.node.type.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> DType:
+        """The NumPy dtype."""
+        return self.node.type.dtype
+
+    @property
+    def variable_type(self) -> VariableType:
+        """Where the value comes from."""
+        return self.node.kind
+
+    @property
+    def trainable(self) -> bool:
+        """Whether `fit` changes it: true for a variable that is not frozen."""
+        return self.node.trainable
+
+    @property
+    def producer(self) -> SameDiffOp | None:
+        """The op that computes it, if one does."""
+        return self.node.producer
+
+    @property
+    def value(self) -> NDArray:
+        """A copy of the stored value of a variable or constant. Assign to it to store another."""
+        return self.graph.read(self.graph.resolve(self))
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        self.graph.write(self.graph.resolve(self), value)
+
+    def eval(self, feeds: Mapping[Any, Any] | None = None, *, training: bool = False) -> NDArray:
+        """Compute the value, given arrays for the placeholders that it needs."""
+        return self.graph.owner.output(feeds, self, training=training)[self.node.name]
+
+    def rename(self, name: str) -> Self:
+        """Give it another name, and return it."""
+        self.graph.rename(self.graph.resolve(self), name)
+        return self
+
+    def convert_to_constant(self) -> Self:
+        """Make a variable a constant with its current value, and return it."""
+        self.graph.convert(self.graph.resolve(self), VariableType.CONSTANT)
+        return self
+
+    def convert_to_variable(self) -> Self:
+        """Make a float constant a trainable variable, and return it."""
+        self.graph.convert(self.graph.resolve(self), VariableType.VARIABLE)
+        return self
+
+    def reshape(self, *shape: Any, name: str | None = None) -> "SDVariable":
+        """The same elements in a new shape, given as sizes or as one tuple. One size may be -1."""
+        return apply(self.graph, shapes.Reshape(self, shape[0] if len(shape) == 1 else shape, name=name))
+
+    def transpose(self, *axes: Any, name: str | None = None) -> "SDVariable":
+        """The axes in a new order, given as numbers or as one tuple; reversed if none are given."""
+        order = axes[0] if len(axes) == 1 and not isinstance(axes[0], int) else axes or None
+        return apply(self.graph, shapes.Transpose(self, order, name=name))
+
+    @property
+    def T(self) -> "SDVariable":
+        """The axes in reverse order."""
+        return self.transpose()
+
+    cast_to = _method(unary.CastTo)
+    flatten_from = _method(shapes.FlattenFrom)
+    squeeze = _method(shapes.Squeeze)
+    sum = _method(reductions.Sum)
+    prod = _method(reductions.Prod)
+    mean = _method(reductions.Mean)
+    std = _method(reductions.StandardDeviation)
+    var = _method(reductions.Variance)
+    max = _method(reductions.Max)
+    min = _method(reductions.Min)
+    argmax = _method(reductions.Argmax)
+    argmin = _method(reductions.Argmin)
+    all = _method(reductions.All)
+    any = _method(reductions.Any)
+    norm1 = _method(reductions.Norm1)
+    norm2 = _method(reductions.Norm2)
+
+    __neg__ = _method(unary.Neg)
+    __pos__ = _method(unary.Identity)
+    __abs__ = _method(unary.Abs)
+    __invert__ = _method(binary.Not)
+    __add__, __radd__ = _method(binary.Add), _reflected(binary.Add)
+    __sub__, __rsub__ = _method(binary.Sub), _reflected(binary.Sub)
+    __mul__, __rmul__ = _method(binary.Mul), _reflected(binary.Mul)
+    __truediv__, __rtruediv__ = _method(binary.Div), _reflected(binary.Div)
+    __floordiv__, __rfloordiv__ = _method(binary.FloorDiv), _reflected(binary.FloorDiv)
+    __mod__, __rmod__ = _method(binary.Mod), _reflected(binary.Mod)
+    __matmul__, __rmatmul__ = _method(linalg.Matmul), _reflected(linalg.Matmul)
+    __and__, __rand__ = _method(binary.And), _reflected(binary.And)
+    __or__, __ror__ = _method(binary.Or), _reflected(binary.Or)
+    __xor__, __rxor__ = _method(binary.Xor), _reflected(binary.Xor)
+    __rpow__ = _reflected(binary.Pow)
+    __lt__ = _method(binary.Lt)
+    __le__ = _method(binary.Lte)
+    __gt__ = _method(binary.Gt)
+    __ge__ = _method(binary.Gte)
+
+    def __eq__(self, other: Any) -> Any:
+        return NotImplemented if _is_no_operand(other) else apply(self.graph, binary.Eq(self, other))
+
+    def __ne__(self, other: Any) -> Any:
+        return NotImplemented if _is_no_operand(other) else apply(self.graph, binary.Neq(self, other))
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __pow__(self, exponent: Any) -> "SDVariable":
+        if self.dtype in FLOATS and type(exponent) in (int, float) and exponent in range(-8, 9):
+            return apply(self.graph, unary.IntegerPower(self, int(exponent)))
+        return apply(self.graph, binary.Pow(self, exponent))
+
+    def __getitem__(self, key: Any) -> "SDVariable":
+        return apply(self.graph, index_op(self, key))
+
+    def __iter__(self) -> Iterator["SDVariable"]:
+        if not self.shape or self.shape[0] is None:
+            raise ShapeError(f"{self.node} cannot be unpacked, because it has no first axis of a known size.")
+        return (self[position] for position in range(self.shape[0]))
+
+    def __bool__(self) -> NoReturn:
+        hint = " To test whether two handles are the same, use `is`." if self.dtype == BOOL else ""
+        raise DTypeError(
+            f"{self.node} has no value yet, so Python's if, and, or and not cannot test it. "
+            f"Use sd.where(condition, a, b), and the operators &, | and ~.{hint}"
+        )
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise DTypeError(
+            f"{self.node} is part of a graph, not an array. Compute it with .eval(feeds), or stay in the "
+            "graph with ops such as sd.math.exp and sd.stack."
+        )
+
+    def __repr__(self) -> str:
+        return f"<SDVariable {self.name!r} {self.node.type} {self.variable_type}>"
+
+    def _repr_html_(self) -> str:
+        return f"<code><b>{html.escape(self.name)}</b> {self.node.type} {self.variable_type}</code>"
+
+
+def _is_no_operand(value: Any) -> bool:
+    return value is None or isinstance(value, str)

@@ -1,0 +1,40 @@
+"""Walks over a graph. None of them recurses, so depth is no limit."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from samediff.graph.nodes import SameDiffOp, Variable
+
+
+def ancestors(
+    variables: Iterable[Variable], through: Callable[[SameDiffOp], Sequence[Variable]] = lambda op: op.inputs
+) -> list[SameDiffOp]:
+    """The ops needed for `variables`, each after its inputs. `through` gives the inputs to follow."""
+    order: list[SameDiffOp] = []
+    seen: set[SameDiffOp] = set()
+    stack = [(variable.producer, False) for variable in reversed(list(variables))]
+    while stack:
+        op, inputs_done = stack.pop()
+        if op is None:
+            continue
+        if inputs_done:
+            order.append(op)
+        elif op not in seen:
+            seen.add(op)
+            stack.append((op, True))
+            stack.extend((variable.producer, False) for variable in reversed(through(op)))
+    return order
+
+
+def sources(variables: Iterable[Variable], ops: Iterable[SameDiffOp]) -> list[Variable]:
+    """The placeholders and stored values among `variables` and the inputs of `ops`, each once."""
+    used = [*variables, *(variable for op in ops for variable in op.inputs)]
+    return [variable for variable in dict.fromkeys(used) if variable.producer is None]
+
+
+def descendants(variable: Variable, ordered: Iterable[Variable]) -> list[Variable]:
+    """`variable`, its op's other outputs, and all that is built on them, among `ordered` (inputs first)."""
+    found = dict.fromkeys(variable.producer.outputs if variable.producer else (variable,))
+    for other in ordered:
+        if other.producer and any(source in found for source in other.producer.inputs):
+            found[other] = None
+    return list(found)

@@ -1,0 +1,287 @@
+"""`SameDiff`, the object that users hold. It delegates to the layers below."""
+
+import contextlib
+import secrets
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar, overload
+
+import jax
+
+from samediff import namespaces, summary
+from samediff.autograd.gradients import add_gradients, gradient_function
+from samediff.compiler import export
+from samediff.compiler.feeds import ordered_feeds
+from samediff.compiler.function import Function
+from samediff.compiler.session import CompiledFunction, Session
+from samediff.core.errors import ArgumentError, DTypeError, GraphError, require_count
+from samediff.core.types import NDArray, ShapeLike
+from samediff.graph import sources
+from samediff.graph.graph import Graph
+from samediff.graph.initializers import Init
+from samediff.graph.nodes import SameDiffOp, Variable
+from samediff.graph.randomness import Randomness
+from samediff.graph.variable import SDVariable, apply, handle
+from samediff.layers import Layers
+from samediff.ops import DifferentialFunction
+from samediff.storage.codec import decode_graph, encode_graph
+from samediff.storage.container import FilePath, read_file, write_file
+from samediff.training import History, TrainingConfig
+from samediff.training.fit import fit
+from samediff.training.state import TrainingState
+
+Out = TypeVar("Out")
+Reference: TypeAlias = str | SDVariable
+References: TypeAlias = Reference | Sequence[Reference]
+Feeds: TypeAlias = Mapping[Any, Any] | None
+
+
+class SameDiff(namespaces.BaseOps):
+    """A graph of named variables: define it, then run, differentiate, train and save it.
+
+    `seed` fixes initial weights, shuffling and dropout; without one, a new seed is drawn.
+    `allow_helpers=False` turns off the rewrites and lowerings that exist only for speed.
+    """
+
+    def __init__(self, seed: int | None = None, *, allow_helpers: bool = True) -> None:
+        if seed is not None:
+            require_count("seed", seed, minimum=0)
+        graph = Graph(Randomness(secrets.randbits(63) if seed is None else int(seed)))
+        self._attach(graph, TrainingState(), allow_helpers)
+
+    def _attach(self, graph: Graph, training: TrainingState, allow_helpers: bool) -> "SameDiff":
+        graph.owner = self
+        self._graph = graph
+        self._training = training
+        self._session = Session(graph, allow_helpers)
+        self.math = namespaces.Math(graph)
+        self.nn = namespaces.NN(graph)
+        self.cnn = namespaces.CNN(graph)
+        self.linalg = namespaces.Linalg(graph)
+        self.loss = namespaces.Losses(graph)
+        self.layers = Layers(graph)
+        return self
+
+    # Defining
+
+    def placeholder(self, name: str, shape: ShapeLike, dtype: Any = "float32") -> SDVariable:
+        """An input that is fed at each call. None or -1 in `shape` admits any size."""
+        return sources.placeholder(self._graph, name, shape, dtype)
+
+    def var(
+        self,
+        name: str,
+        value: Any = None,
+        *,
+        shape: ShapeLike | None = None,
+        init: Init | None = None,
+        dtype: Any = None,
+    ) -> SDVariable:
+        """A trainable variable, with a copy of `value`, or of `shape` and filled by `init` (zeros if None).
+
+        `init` is a scheme such as "xavier" or "relu", a number, or a function of (generator, shape).
+        """
+        return sources.variable(self._graph, name, value, shape=shape, init=init, dtype=dtype)
+
+    def constant(self, name: str, value: Any, *, dtype: Any = None) -> SDVariable:
+        """A stored copy of `value` that training leaves alone."""
+        return sources.constant(self._graph, name, value, dtype)
+
+    def apply(self, op: DifferentialFunction[Out]) -> Out:
+        """Add an op, such as one of your own, and give its output."""
+        return apply(self._graph, op)
+
+    def name_scope(self, name: str) -> contextlib.AbstractContextManager[None]:
+        """A `with` block that puts `name/` before every name made inside."""
+        return self._graph.names.scope(name)
+
+    def set_loss_variables(self, *losses: References) -> None:
+        """Declare the loss: the sum of all elements of these variables."""
+        self._graph.set_losses(self._resolve(losses))
+
+    def freeze(self, *variables: References) -> None:
+        """Keep these variables out of training. A layer's or scope's name stands for all under it."""
+        self._graph.set_frozen(self._graph.variables_under(_flat(variables)), True)
+
+    def unfreeze(self, *variables: References) -> None:
+        """Undo `freeze`."""
+        self._graph.set_frozen(self._graph.variables_under(_flat(variables)), False)
+
+    @overload
+    def grad(self, y: Reference, x: Reference, *, name: str | None = None) -> SDVariable: ...
+    @overload
+    def grad(self, y: Reference, x: list[Reference] | tuple[Reference, ...]) -> tuple[SDVariable, ...]: ...
+    def grad(
+        self, y: Reference, x: References, *, name: str | None = None
+    ) -> SDVariable | tuple[SDVariable, ...]:
+        """The gradient of `sum(y)` with respect to `x`, as a variable; a tuple of them for a list."""
+        several = isinstance(x, list | tuple)
+        if several and name is not None:
+            raise ArgumentError("name= can name only one gradient; use .rename() on each.")
+        grads = add_gradients(self._graph, self._graph.resolve(y), self._resolve([x]), name)
+        return tuple(grads) if several else grads[0]
+
+    # Looking
+
+    def __getitem__(self, name: Reference) -> SDVariable:
+        return handle(self._graph, self._graph.resolve(name))
+
+    def __contains__(self, name: object) -> bool:
+        return (
+            self._graph.names.holds(name.node) if isinstance(name, SDVariable) else name in self._graph.names
+        )
+
+    @property
+    def variables(self) -> dict[str, SDVariable]:
+        """Every variable of every type by name, in the order of definition."""
+        return {v.name: handle(self._graph, v) for v in self._graph.names.variables()}
+
+    @property
+    def trainable_variables(self) -> list[SDVariable]:
+        """The variables that `fit` changes."""
+        return [handle(self._graph, variable) for variable in self._graph.trainable()]
+
+    @property
+    def loss_variables(self) -> list[SDVariable]:
+        """The variables whose sum is the loss."""
+        return [handle(self._graph, variable) for variable in self._graph.losses()]
+
+    @property
+    def ops(self) -> dict[str, SameDiffOp]:
+        """Every op by name, in the order of definition."""
+        return {op.name: op for op in self._graph.ops()}
+
+    @property
+    def seed(self) -> int:
+        """The seed that was given or drawn."""
+        return self._graph.randomness.seed
+
+    @property
+    def allow_helpers(self) -> bool:
+        """Whether rewrites and lowerings for speed are used. It can be changed at any time."""
+        return self._session.allow_helpers
+
+    @allow_helpers.setter
+    def allow_helpers(self, allowed: bool) -> None:
+        self._session.allow_helpers = allowed
+
+    def summary(self) -> str:
+        """A table of the variables and the ops that compute them."""
+        return summary.summary_text(self._graph)
+
+    def __repr__(self) -> str:
+        return f"<SameDiff: {summary.totals(self._graph)}>"
+
+    def _repr_html_(self) -> str:
+        return summary.summary_html(self._graph)
+
+    # Running
+
+    def output(self, feeds: Feeds, *outputs: References, training: bool = False) -> dict[str, NDArray]:
+        """Compute `outputs`, by name. Only the placeholders that they need must be fed."""
+        variables = self._resolve(outputs)
+        if not variables:
+            raise ArgumentError("Name the outputs after the feeds, as in sd.output({'x': X}, 'logits').")
+        return self._call(self._session.function(variables, training), feeds, variables)
+
+    def calculate_gradients(
+        self, feeds: Feeds, *variables: References, training: bool = False
+    ) -> dict[str, NDArray]:
+        """The loss's gradient for any float variables, by name; for the trainable ones if none is named."""
+        targets = self._resolve(variables) or self._graph.trainable()
+        if not targets:
+            raise GraphError("The graph has no trainable variable. Name what to differentiate by.")
+        function = self._session.cached(gradient_function, self._graph.losses(), targets, training)
+        return self._call(function, feeds, targets)
+
+    def compile(self, inputs: References, outputs: References, *, training: bool = False) -> CompiledFunction:
+        """The fastest way to call: arrays for `inputs` by position in, a tuple of arrays out.
+
+        It always uses the current weights.
+        """
+        handles = ([self[reference] for reference in _flat([part])] for part in (inputs, outputs))
+        return CompiledFunction(self._session, next(handles), next(handles), training)
+
+    def to_jax(
+        self, inputs: References, outputs: References, *, training: bool = False
+    ) -> tuple[Callable[..., tuple[jax.Array, ...]], dict[str, jax.Array]]:
+        """A pure function `fn(params, *arrays, key=None)` for JAX's transforms, and the current `params`.
+
+        `params` holds the trainable variables; other stored values are fixed as they are now. Nothing is
+        stored, and a failed range check makes the float outputs NaN instead of raising.
+        """
+        return export.to_jax(self._resolve([inputs]), self._resolve([outputs]), training)
+
+    # Training
+
+    @property
+    def training_config(self) -> TrainingConfig | None:
+        """What `set_training_config` was last given."""
+        return self._training.config
+
+    def set_training_config(self, config: TrainingConfig) -> None:
+        """Say how to train. An updater of the same class as before goes on from its state."""
+        if not isinstance(config, TrainingConfig):
+            raise DTypeError(f"Expected one such as TrainingConfig(updater=Adam(1e-3)), but got {config!r}.")
+        self._training.configure(config)
+
+    def fit(
+        self,
+        data: Feeds,
+        epochs: int = 1,
+        batch_size: int = 32,
+        *,
+        shuffle: bool = True,
+        progress: bool = True,
+    ) -> History:
+        """Train on `data`, which maps placeholders to arrays with one example in each row."""
+        return fit(
+            self._session,
+            self._training,
+            data,
+            epochs=epochs,
+            batch_size=batch_size,
+            shuffle=shuffle,
+            progress=progress,
+        )
+
+    # Saving and copying
+
+    def save(self, path: FilePath) -> None:
+        """Write the graph, its values and its training state to one file, whole or not at all."""
+        graph, values = encode_graph(self._graph)
+        training, states = self._training.encode(self._graph)
+        write_file(
+            path, graph | {"training": training, "allow_helpers": bool(self.allow_helpers)}, values | states
+        )
+
+    @classmethod
+    def load(cls, path: FilePath) -> "SameDiff":
+        """Read a file that `save` wrote. Nothing in it is run or imported."""
+        with read_file(path) as (document, arrays):
+            graph = decode_graph(document, arrays)
+            training = TrainingState.decode(document["training"], arrays, graph)
+            return cls.__new__(cls)._attach(graph, training, bool(document["allow_helpers"]))
+
+    def dup(self) -> "SameDiff":
+        """An independent copy, with the same values, training state and random state."""
+        graph = self._graph.copy()
+        training = self._training.copy(self._graph, graph)
+        return type(self).__new__(type(self))._attach(graph, training, self.allow_helpers)
+
+    def __copy__(self) -> "SameDiff":
+        return self.dup()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "SameDiff":
+        return self.dup()
+
+    def _resolve(self, references: Iterable[References]) -> tuple[Variable, ...]:
+        return tuple(map(self._graph.resolve, _flat(references)))
+
+    def _call(self, function: Function, feeds: Feeds, named_as: Sequence[Variable]) -> dict[str, NDArray]:
+        arrays = function(ordered_feeds(self._graph, feeds, function.placeholders))
+        return {variable.name: array for variable, array in zip(named_as, arrays, strict=True)}
+
+
+def _flat(references: Iterable[Any]) -> list[Any]:
+    """Variables may be given one by one or in lists."""
+    return [each for item in references for each in (item if isinstance(item, (list, tuple)) else (item,))]

@@ -1,0 +1,1 @@
+"""Saving and loading: one safetensors file, with the graph as JSON in its metadata."""

@@ -1,0 +1,83 @@
+"""The file itself: a version, a checksum, and writing that never leaves half a file."""
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from samediff.core.errors import FileFormatError, SameDiffError
+from samediff.core.types import NDArray
+
+FORMAT, VERSION = "samediff", 1
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+def write_file(path: FilePath, document: Any, arrays: Mapping[str, NDArray]) -> None:
+    """Write JSON data and arrays. If that fails, whatever was at `path` is still there."""
+    text = json.dumps(document, separators=(",", ":"))
+    arrays = {key: np.asarray(array, order="C") for key, array in arrays.items()}
+    metadata = {"format": FORMAT, "version": str(VERSION), "graph": text, "sha256": _checksum(text, arrays)}
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save {path}: there is no folder {target.parent}.")
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
+        draft, ordinary = Path(folder, "draft"), Path(folder, "ordinary")
+        try:
+            safetensors.numpy.save_file(arrays, draft, metadata)
+        except safetensors.SafetensorError as error:
+            raise OSError(f"Cannot save {path}: {error}") from None
+        ordinary.touch()  # shows the permissions of a new file, which safetensors does not use
+        shutil.copymode(target if target.is_file() else ordinary, draft)
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(target)
+
+
+@contextlib.contextmanager
+def read_file(path: FilePath) -> Iterator[tuple[Any, dict[str, NDArray]]]:
+    """Give a file's JSON data and arrays. A failure to make sense of them inside is blamed on the file."""
+    Path(path).open("rb").close()  # for the usual errors about missing files, folders and permissions
+    try:
+        with safetensors.safe_open(os.fspath(path), framework="numpy") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("format") != FORMAT:
+                raise FileFormatError("It holds tensors, but no samediff graph.")
+            if metadata["version"] != str(VERSION):
+                raise FileFormatError(
+                    f"It has format version {metadata['version']}, and this samediff reads version "
+                    f"{VERSION}. Upgrade samediff."
+                )
+            arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 (not a dict)
+        if _checksum(metadata["graph"], arrays) != metadata["sha256"]:
+            raise FileFormatError("It is damaged: its checksum does not match.")
+        yield json.loads(metadata["graph"]), arrays
+    except SameDiffError as error:
+        raise FileFormatError(f"Cannot load {path}. {error}") from None
+    except (
+        safetensors.SafetensorError,
+        LookupError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+    ) as error:
+        raise FileFormatError(
+            f"Cannot load {path}. It is cut off, damaged or not a saved graph: {error}"
+        ) from error
+
+
+def _checksum(text: str, arrays: Mapping[str, NDArray]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for key, array in sorted(arrays.items()):
+        digest.update(json.dumps([key, array.dtype.name, array.shape]).encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()

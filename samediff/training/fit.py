@@ -1,0 +1,173 @@
+"""The loop over epochs behind `sd.fit`."""
+
+import contextlib
+import dataclasses
+import signal
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, NoReturn
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from tqdm import tqdm
+
+from samediff.compiler.session import Session
+from samediff.core.errors import GraphError, NonFiniteError, RangeError, require_count
+from samediff.core.types import NDArray
+from samediff.training.data import Dataset, Staging
+from samediff.training.diagnosis import explain_failure
+from samediff.training.history import History
+from samediff.training.loop import Loop
+from samediff.training.state import TrainingState
+from samediff.training.step import Carry, Step
+
+
+def fit(
+    session: Session,
+    state: TrainingState,
+    data: Mapping[Any, Any] | None,
+    *,
+    epochs: int,
+    batch_size: int,
+    shuffle: bool,
+    progress: bool,
+) -> History:
+    """Train, and leave the graph with the result of the last sound step, however the run ends.
+
+    The exception is bad data, which shows in the first epoch: then the whole call is undone.
+    """
+    require_count("epochs", epochs, minimum=0)
+    require_count("batch_size", batch_size)
+    run = _Run(session, state, data, batch_size)
+    bar = tqdm(total=epochs * run.steps_per_epoch, unit="step") if progress else None
+    try:
+        for epoch in range(1, epochs + 1):
+            if bar is not None:
+                bar.set_description(f"epoch {epoch}/{epochs}", refresh=False)
+            run.train_epoch(shuffle, bar)
+    except (RangeError, NonFiniteError) as error:
+        undone = not run.history.loss and (isinstance(error, RangeError) or not run.dataset.is_finite())
+        kept = "as they were before this call" if undone else "those from before that step"
+        error.args = (f"{error}\nTraining stopped at step {run.history.steps + 1}; the weights are {kept}.",)
+        run.abandoned |= undone
+        raise
+    finally:
+        run.commit()
+        if bar is not None:
+            bar.close()
+    return run.history
+
+
+class _Chunk(NamedTuple):
+    """The steps of one device call."""
+
+    loop: Loop
+    rows: NDArray  # the numbers of the examples, [steps, examples]
+    batches: list[NDArray]
+
+
+class _Run:
+    """One call of `fit`. It works on copies, so the graph changes only in `commit`."""
+
+    def __init__(
+        self, session: Session, state: TrainingState, data: Mapping[Any, Any] | None, batch_size: int
+    ) -> None:
+        if state.config is None:
+            raise GraphError("There is no updater. Call sd.set_training_config(TrainingConfig(Adam(1e-3))).")
+        self.graph, self.state = session.graph, state
+        self.rate = state.config.updater.learning_rate
+        any_rate = dataclasses.replace(state.config.updater, learning_rate=1.0)
+        self.step = session.cached(Step, self.graph.losses(), self.graph.trainable(), any_rate)
+        self.dataset = Dataset(self.graph, self.step.program, data)
+        self.randomness = dataclasses.replace(self.graph.randomness)
+        self.history = History()
+        self.abandoned = False
+        with self.step.program.tracing():
+            self.carry: Carry = _copy(self.step.first_carry(state.updater_states))
+        full, rest = divmod(self.dataset.size, batch_size)
+        # The last, partial batch has a shape and so a loop of its own.
+        parts = [(steps, size) for steps, size in ((full, batch_size), (1, rest)) if steps and size]
+        self.steps_per_epoch = sum(steps for steps, _ in parts)
+        signatures = [self.dataset.signature(size) for _, size in parts]
+        self.parts = []
+        for (steps, size), signature in zip(parts, signatures, strict=True):
+            loop = session.cached(Loop, self.step, signature, steps > 1)
+            self.parts.append((steps, loop, Staging(self.dataset, size, loop.capacity)))
+
+    def train_epoch(self, shuffle: bool, bar: Any) -> None:
+        """Take every step of one epoch, and note its loss."""
+        size = self.dataset.size
+        chunks = self._chunks(self.randomness.next_order(size) if shuffle and size > 1 else np.arange(size))
+        chunk = next(chunks, None)
+        reports = []
+        while chunk is not None:
+            loop, rows, batches = chunk
+            with _uninterrupted():
+                started = time.perf_counter()
+                self.abandoned = True  # the carry is donated, and is lost if the device fails
+                outcome = loop.launch(
+                    self.carry, batches, len(rows), self.dataset.whole, self.rate, self.randomness.words()
+                )
+                chunk = next(chunks, None)  # filled while the device works
+                done = int(np.asarray(outcome.done))
+                self.carry, self.abandoned = outcome.carry, False
+                self.history.steps += done
+                self.randomness.draws += done * loop.random.used
+            if done < len(rows):
+                self._fail(rows[done])
+            loop.pace(done, time.perf_counter() - started)
+            reports.append(np.asarray(outcome.reports)[:done])
+            if bar is not None:
+                bar.set_postfix(
+                    loss=f"{self.step.objective.combine(np.concatenate(reports)):.4g}", refresh=False
+                )
+                bar.update(done)
+        self.history.loss.append(self.step.objective.combine(np.concatenate(reports)))
+
+    def commit(self) -> None:
+        """Store the state in the graph."""
+        if self.abandoned:
+            return
+        with _uninterrupted():
+            for variable, value in self.step.values(self.carry).items():
+                variable.value = value
+            self.state.updater_states.update(zip(self.step.trained, self.carry.updater_states, strict=True))
+            self.graph.randomness = self.randomness
+
+    def _chunks(self, order: NDArray) -> Iterator[_Chunk]:
+        for steps, loop, staging in self.parts:
+            used = steps * loop.examples
+            rows, order = order[:used].reshape(steps, loop.examples), order[used:]
+            while len(rows):
+                taken, rows = rows[: loop.steps_per_call], rows[loop.steps_per_call :]
+                yield _Chunk(loop, taken, staging.fill(taken))
+
+    def _fail(self, rows: NDArray) -> NoReturn:
+        given: dict[Any, Any] = {variable: variable.value for variable in self.step.fixed}
+        given |= self.step.values(self.carry) | self.dataset.whole
+        given |= {placeholder: array[rows] for placeholder, array in self.dataset.batched.items()}
+        explain_failure(self.step, given, self.randomness.words(), rows)
+
+
+@jax.jit
+def _copy(tree: Any) -> Any:
+    return jax.tree.map(jnp.copy, tree)
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Hold back Ctrl-C until the block is over."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    held: list[tuple[Any, ...]] = []
+    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(*held[0])

@@ -1,0 +1,78 @@
+"""How the losses of batches add up to the loss of an epoch, so that batching does not change it."""
+
+from collections.abc import Mapping, Sequence
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from samediff.core.types import FLOAT32, NDArray
+from samediff.graph.nodes import Variable
+from samediff.ops.binary import Div, Mul
+from samediff.ops.losses import MEANS, WeightedLoss
+from samediff.ops.reductions import SquaredNorm, Sum
+from samediff.ops.unary import Identity, Neg
+
+
+class Objective:
+    """The declared losses. A step reports two numbers for each: its value, and its share of the epoch.
+
+    A sum over examples is added up over the epoch. A weighted mean is averaged by what it divides by, and
+    anything else by the number of examples.
+    """
+
+    def __init__(self, losses: Sequence[Variable]) -> None:
+        self._losses = list(losses)
+        self._cores = [_without_scaling(loss) for loss in losses]
+        self._is_sum = np.array([_sums_examples(core) for core in self._cores])
+        self.dtype = np.result_type(
+            FLOAT32, *(loss.type.dtype for loss in losses if loss.type.dtype.itemsize > 2)
+        )
+        # What `report` reads.
+        self.variables = [*losses, *(v for core in self._cores for v in _mean_inputs(core))]
+
+    def report(self, values: Mapping[Variable, Array], examples: int) -> Array:
+        """The values and the shares of one batch, as an array [2, losses]."""
+        totals = [values[loss].sum(dtype=self.dtype) for loss in self._losses]
+        shares: list[Array | int] = []
+        for core in self._cores:
+            inputs = [values[variable].astype(self.dtype) for variable in _mean_inputs(core)]
+            if inputs and core.producer and isinstance(core.producer.op, WeightedLoss):
+                shares.append(core.producer.op.divisor(*inputs))
+            else:
+                shares.append(examples)
+        return jnp.array([totals, shares], self.dtype)
+
+    def combine(self, reports: NDArray) -> float:
+        """The loss over the batches whose reports are stacked in `reports`."""
+        values, shares = reports.astype(np.float64).transpose(1, 0, 2)
+        divisors = shares.sum(0)
+        means = (values * shares).sum(0) / np.where(divisors == 0, 1, divisors)
+        return float(np.where(self._is_sum, values.sum(0), means).sum())
+
+
+def _without_scaling(loss: Variable) -> Variable:
+    """What is left of a loss after taking off factors that are fixed numbers."""
+    while loss.producer and isinstance(loss.producer.op, Identity | Neg | Mul | Div):
+        inputs = loss.producer.inputs
+        varying = [variable for variable in inputs if variable.value is None or variable.type.shape]
+        if len(varying) != 1 or (isinstance(loss.producer.op, Div) and varying[0] is not inputs[0]):
+            break
+        loss = varying[0]
+    return loss
+
+
+def _sums_examples(loss: Variable) -> bool:
+    node = loss.producer
+    if node and isinstance(node.op, WeightedLoss):
+        return node.op.reduction not in MEANS
+    summed = node.inputs[0] if node and isinstance(node.op, Sum | SquaredNorm) else loss
+    return None in summed.type.shape
+
+
+def _mean_inputs(loss: Variable) -> tuple[Variable, ...]:
+    """The predictions and weights of a weighted mean, or nothing for any other loss."""
+    node = loss.producer
+    if node and isinstance(node.op, WeightedLoss) and node.op.reduction in MEANS and len(node.inputs) == 3:
+        return node.inputs[1:]
+    return ()
