@@ -64,8 +64,8 @@ def _within(x: Array, dtype: DType) -> Array:
         whole = jnp.trunc(x.astype(jnp.promote_types(x.dtype, "float32")))
         return (whole >= float(limits.min)) & (whole < float(limits.max + 1))
     own = jnp.iinfo(x.dtype)
-    low, high = jnp.array([max(limits.min, own.min), min(limits.max, own.max)], x.dtype)
-    return (x >= low) & (x <= high)
+    bounds = jnp.array([max(limits.min, own.min), min(limits.max, own.max)], x.dtype)
+    return (x >= bounds[0]) & (x <= bounds[1])
 
 
 class Abs(NumberUnary):

@@ -61,7 +61,7 @@ class Function:
             for variable, value in zip(stores, results[count + 1 :], strict=True):
                 variable.value = value
         randomness.draws += random
-        return [np.array(result) for result in results[:count]]
+        return list(map(np.array, results[:count]))
 
     def _compile(self, *key: tuple[Any, ...]) -> _Executable:
         program = self.program

@@ -1,5 +1,6 @@
 """Makes graph records from ops, and adds them to a graph."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -50,6 +51,7 @@ def make_op(
     op: DifferentialFunction[Any], inputs: Sequence[Variable], name: str, origin: Origin, stream: int = 0
 ) -> SameDiffOp:
     """A record for `op`, whose fields hold slots, with its outputs inferred. It is in no graph yet."""
+    op = _shared(op)
     node = SameDiffOp(op, tuple(inputs), origin, stream)
     # Until the outputs are known, this one gives the op its name in errors.
     node.outputs = (Variable(name, TensorType((), np.dtype(bool)), VariableType.ARRAY, origin),)
@@ -62,6 +64,12 @@ def make_op(
         for index, output_type in enumerate(types)
     )
     return node
+
+
+@functools.lru_cache(maxsize=4096)
+def _shared(op: DifferentialFunction[Any]) -> DifferentialFunction[Any]:
+    """One object for all equal ops. In a large graph, that spares the garbage collector most of its work."""
+    return op
 
 
 def derive(op: DifferentialFunction[Any], like: SameDiffOp | Variable, name: str | None = None) -> Variable:

@@ -69,20 +69,19 @@ class Dataset:
 class Staging:
     """Two sets of arrays for stacked batches, so that one is filled while the device reads the other."""
 
-    def __init__(self, dataset: Dataset, examples: int, capacity: int) -> None:
-        self._sources = list(dataset.batched.values())
+    def __init__(self, signature: Signature, capacity: int) -> None:
         self._sets = [
-            [_aligned((capacity, examples, *source.shape[1:]), source.dtype) for source in self._sources]
+            {v: _aligned((capacity, *shape), v.type.dtype) for v, shape in signature.batched}
             for _ in range(2)
         ]
 
-    def fill(self, rows: NDArray) -> list[NDArray]:
+    def fill(self, dataset: Dataset, rows: NDArray) -> list[NDArray]:
         """Copy in the examples whose numbers are in `rows` [steps, examples]."""
         self._sets.reverse()
-        for source, stacked in zip(self._sources, self._sets[0], strict=True):
+        for placeholder, stacked in self._sets[0].items():
             # With mode="raise", NumPy would go through a second buffer.
-            source.take(rows, axis=0, out=stacked[: len(rows)], mode="clip")
-        return self._sets[0]
+            dataset.batched[placeholder].take(rows, axis=0, out=stacked[: len(rows)], mode="clip")
+        return list(self._sets[0].values())
 
 
 def _aligned(shape: tuple[int, ...], dtype: DType) -> NDArray:

@@ -16,7 +16,7 @@ from tqdm import tqdm
 from samediff.compiler.session import Session
 from samediff.core.errors import GraphError, NonFiniteError, RangeError, require_count
 from samediff.core.types import NDArray
-from samediff.training.data import Dataset, Staging
+from samediff.training.data import Dataset
 from samediff.training.diagnosis import explain_failure
 from samediff.training.history import History
 from samediff.training.loop import Loop
@@ -91,10 +91,10 @@ class _Run:
         parts = [(steps, size) for steps, size in ((full, batch_size), (1, rest)) if steps and size]
         self.steps_per_epoch = sum(steps for steps, _ in parts)
         signatures = [self.dataset.signature(size) for _, size in parts]
-        self.parts = []
-        for (steps, size), signature in zip(parts, signatures, strict=True):
-            loop = session.cached(Loop, self.step, signature, steps > 1)
-            self.parts.append((steps, loop, Staging(self.dataset, size, loop.capacity)))
+        self.parts = [
+            (steps, session.cached(Loop, self.step, signature, steps > 1))
+            for (steps, _), signature in zip(parts, signatures, strict=True)
+        ]
 
     def train_epoch(self, shuffle: bool, bar: Any) -> None:
         """Take every step of one epoch, and note its loss."""
@@ -137,12 +137,12 @@ class _Run:
             self.graph.randomness = self.randomness
 
     def _chunks(self, order: NDArray) -> Iterator[_Chunk]:
-        for steps, loop, staging in self.parts:
+        for steps, loop in self.parts:
             used = steps * loop.examples
             rows, order = order[:used].reshape(steps, loop.examples), order[used:]
             while len(rows):
                 taken, rows = rows[: loop.steps_per_call], rows[loop.steps_per_call :]
-                yield _Chunk(loop, taken, staging.fill(taken))
+                yield _Chunk(loop, taken, loop.staging.fill(self.dataset, taken))
 
     def _fail(self, rows: NDArray) -> NoReturn:
         given: dict[Any, Any] = {variable: variable.value for variable in self.step.fixed}

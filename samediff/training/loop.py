@@ -15,7 +15,7 @@ from samediff.core import xla
 from samediff.core.types import NDArray
 from samediff.graph.nodes import Variable
 from samediff.ops.context import RandomSource
-from samediff.training.data import Signature
+from samediff.training.data import Signature, Staging
 from samediff.training.state import update_dtype
 from samediff.training.step import Carry, Step
 
@@ -57,6 +57,7 @@ class Loop:
                 self.capacity = 1
                 lowered = self._lower()
             self._call = xla.compile_lowered(lowered)
+        self.staging = Staging(signature, self.capacity)
 
     def launch(
         self,
@@ -107,13 +108,18 @@ class Loop:
             (carry, done, reports), _ = state
             # Without the barrier, XLA fuses the slicing into other kernels, which then run at scalar speed.
             batch = lax.optimization_barrier(
-                [lax.dynamic_index_in_dim(b, done, keepdims=False) for b in batches]
+                [
+                    lax.dynamic_index_in_dim(b, done, keepdims=False, allow_negative_indices=False)
+                    for b in batches
+                ]
             )
             given = shared | dict(zip(dict(self.signature.batched), batch, strict=True))
             self.random.words = words + jnp.array([0, done], np.uint32)
             carry, report, sound = self.step(carry, given, self.examples, rate, self.random)
             return Outcome(
-                carry, done + sound, lax.dynamic_update_index_in_dim(reports, report, done, 0)
+                carry,
+                done + sound,
+                lax.dynamic_update_index_in_dim(reports, report, done, 0, allow_negative_indices=False),
             ), sound
 
         reports = jnp.zeros((self.capacity, 2, len(self.step.losses)), self.step.objective.dtype)

@@ -3,15 +3,16 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from samediff.autograd.gradients import differentiate, warn_of_unconnected
 from samediff.compiler.session import Session
 from samediff.core.errors import GraphError
 from samediff.graph.nodes import Variable
+from samediff.ops.backward import Backward
 from samediff.ops.context import RandomSource
+from samediff.ops.linalg import Linear, Matmul
 from samediff.training.objective import Objective
 from samediff.training.state import update_dtype
 from samediff.training.updaters import Updater
@@ -73,19 +74,29 @@ class Step:
         values = dict(zip(self.program.outputs, result.outputs, strict=True))
         report = self.objective.report(values, examples)
         grads = [values[grad].astype(update_dtype(variable)) for variable, grad in self.grads.items()]
-        weights, states = [], []
-        for old, grad, state in zip(carry.weights, grads, carry.updater_states, strict=True):
-            direction, state = self.direction.update(grad, state, old)
-            weights.append((old - rate.astype(grad.dtype) * direction).astype(old.dtype))
-            states.append(state)
-        written = [
-            result.stores.get(v, old) for v, old in zip(self.program.written, carry.written, strict=True)
-        ]
-        sound = result.passed() & _all_finite([report[0], *grads])
-        new = Carry(weights, states, written)
-        return jax.tree.map(lambda new, old: jnp.where(sound, new, old), new, carry), report, sound
+
+        def update(carry: Carry) -> Carry:
+            weights, states = [], []
+            for old, grad, state in zip(carry.weights, grads, carry.updater_states, strict=True):
+                direction, state = self.direction.update(grad, state, old)
+                weights.append((old - rate.astype(grad.dtype) * direction).astype(old.dtype))
+                states.append(state)
+            written = zip(self.program.written, carry.written, strict=True)
+            return Carry(weights, states, [result.stores.get(variable, old) for variable, old in written])
+
+        sound = result.passed() & jnp.isfinite(sum(map(_probe, self.grads.values(), grads), report[0].sum()))
+        # A branch updates in place, where selecting each value would make XLA copy the state.
+        return lax.cond(sound, update, lambda carry: carry, carry), report, sound
 
 
-def _all_finite(arrays: list[Array]) -> Array:
-    """Whether the squares of all elements add up to a finite number. A dot is XLA's fastest reduction."""
-    return jnp.isfinite(sum(jnp.vdot(array, array) for array in arrays))
+def _probe(variable: Variable, grad: Array) -> Array:
+    """A sum of elements of a gradient that is finite only if the gradient is."""
+    if grad.ndim < 2 or grad.size <= 1024:
+        return grad.sum()
+    op = variable.producer.op if variable.producer else None
+    if grad.ndim == 2 and isinstance(op, Backward) and isinstance(op.op, Linear | Matmul):
+        # A NaN or an infinity in either factor of a matrix product spoils a whole row or column.
+        return jnp.concatenate([grad[0], grad[:, 0]]).sum()
+    # XLA's matrix-vector product is faster than its sum.
+    ones: Array = lax.optimization_barrier(jnp.ones(grad.shape[-1], grad.dtype))
+    return (grad.reshape(-1, grad.shape[-1]) @ ones).sum()
