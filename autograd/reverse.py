@@ -4,21 +4,23 @@ import collections
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from samediff.core.types import FLOATS
 from samediff.graph.building import derive, make_op
 from samediff.graph.nodes import SameDiffOp, Variable
 from samediff.graph.walk import ancestors
+from samediff.ops import DifferentialFunction
 from samediff.ops.backward import Backward, ReduceMask
 from samediff.ops.binary import Add, And, Not, Or, Where
+from samediff.ops.losses import WeightedLoss, WeightMask
 from samediff.ops.operands import Kind, Slot
 from samediff.ops.shapes import OnesLike
 from samediff.ops.unary import StopGradient
 
 
 class _Gradient(NamedTuple):
-    """A gradient, and a mask outside which it is zero because a `where` chose something else."""
+    """A gradient, and a mask outside which it is zero because of a `where` or a loss's weights."""
 
     value: Variable
     mask: Variable | None = None
@@ -55,8 +57,20 @@ def gradient_graph(losses: Sequence[Variable], targets: Sequence[Variable]) -> l
 def _inputs_to_follow(op: SameDiffOp, varying: set[Variable]) -> tuple[bool, ...]:
     if op.op.reads_shapes_only or isinstance(op.op, StopGradient):
         return ()
-    pairs = zip(op.inputs, op.op.input_kinds, strict=True)
-    return tuple(variable in varying and kind is not Kind.STATIC for variable, kind in pairs)
+    ignored = _ignored_inputs(op.op)
+    return tuple(
+        variable in varying and kind is not Kind.STATIC and position not in ignored
+        for position, (variable, kind) in enumerate(zip(op.inputs, op.op.input_kinds, strict=True))
+    )
+
+
+def _ignored_inputs(op: DifferentialFunction[Any]) -> range:
+    """The gradient of a `where` ignores its values. Following them would add zeros that have no mask."""
+    while isinstance(op, Backward):
+        if isinstance(op.op, Where):
+            return range(len(op.inputs) + len(op.outputs))
+        op = op.op
+    return range(0)
 
 
 def _sum(parts: Sequence[_Gradient], variable: Variable) -> _Gradient:
@@ -95,6 +109,8 @@ def _through(
 def _input_mask(op: SameDiffOp, position: int, mask: Variable | None) -> Variable | None:
     """The elements of one input that can reach the loss, given those of the op's output that can."""
     name = f"{op.name}-mask"
+    if isinstance(op.op, WeightedLoss) and len(op.inputs) == 3 and position < 2:
+        return derive(WeightMask(op.operand("weights"), op.inputs[position]), op, name)
     if isinstance(op.op, Where):
         condition = op.operand("condition")
         chosen = condition if position == op.op.x.position else derive(Not(condition), op, name)

@@ -10,12 +10,14 @@ from jax.custom_derivatives import SymbolicZero
 from samediff.core.errors import ShapeError
 from samediff.core.types import INTEGERS, TensorType
 from samediff.ops.context import Context
-from samediff.ops.operands import ConditionOperand, FloatOperand, NumberOperand, ValueOperand
+from samediff.ops.operands import ComparedOperand, ConditionOperand, FloatOperand, NumberOperand, ValueOperand
 from samediff.ops.unary import Elementwise
 
 
 class Broadcasting(Elementwise, register=False):
     """An elementwise op of several inputs."""
+
+    accumulates = True
 
     def output_types(self, *inputs: TensorType) -> None:
         """Explains sizes that can never broadcast, and leaves the rest to `forward`."""
@@ -47,8 +49,8 @@ class Arithmetic(Broadcasting, register=False):
 class Comparison(Broadcasting, register=False):
     """A test of two values, with a bool result."""
 
-    x: ValueOperand
-    y: ValueOperand
+    x: ComparedOperand
+    y: ComparedOperand
 
 
 class Logical(Broadcasting, register=False):
@@ -98,6 +100,8 @@ class Pow(Arithmetic):
     def forward(self, x: Array, y: Array, *, ctx: Context) -> Array:
         if x.dtype in INTEGERS:
             ctx.check(y >= 0, "An integer is raised to the power {power}; cast it to a float.", power=y)
+            # JAX reads only six bits of the power.
+            ctx.check((y < 64) | (abs(x) <= 1), "An integer overflows at the power {power}.", power=y)
             return x**y
         return _power(*jnp.broadcast_arrays(x, y))
 

@@ -21,6 +21,8 @@ class Dropout(DifferentialFunction):
     _: KW_ONLY
     rate: float
 
+    elementwise = True
+
     def forward(self, x: Array, *, ctx: Context) -> Array:
         if not 0 <= self.rate < 1:
             raise ArgumentError(

@@ -52,7 +52,8 @@ class DifferentialFunction(_Dataclass, Generic[Out]):
     elementwise: ClassVar[bool] = False
     # The result depends on the inputs' shapes and not on their values.
     reads_shapes_only: ClassVar[bool] = False
-    # Half-precision inputs are computed in float32, and the results rounded once.
+    # Half-precision inputs are computed in float32, and the results rounded once. An op that only repeats
+    # elements needs this too, because its gradient adds them up.
     accumulates: ClassVar[bool] = False
     # The input fields whose stored values the op may replace, through `ctx.store`.
     writes: ClassVar[tuple[str, ...]] = ()

@@ -38,6 +38,8 @@ class Index(DifferentialFunction):
     key: StaticOperand
     arrays: Sequence[IndexOperand] = ()
 
+    accumulates = True
+
     def forward(self, x: Array, key: tuple[Any, ...], arrays: Sequence[Array], *, ctx: Context) -> Array:
         used = sum(item not in (None, ELLIPSIS) for item in key)
         if used > x.ndim:
@@ -73,6 +75,8 @@ class Gather(DifferentialFunction):
     indices: IndexOperand
     axis: int = 0
 
+    accumulates = True
+
     def forward(self, x: Array, indices: Array, *, ctx: Context) -> Array:
         size = x.shape[normalize_axis_index(self.axis, x.ndim)]
         return jnp.take(x, checked_indices(indices, size, ctx, from_end=True), self.axis, mode="wrap")
@@ -83,6 +87,8 @@ class EmbeddingLookup(DifferentialFunction):
 
     table: Operand
     ids: IndexOperand
+
+    accumulates = True
 
     def forward(self, table: Array, ids: Array, *, ctx: Context) -> Array:
         return jnp.take(table, checked_indices(ids, len(table), ctx, what="id"), 0, mode="clip")

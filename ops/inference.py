@@ -82,15 +82,20 @@ class _Trials:
         known = [*itertools.chain(*self.template), *jax.tree.leaves(list(self.op.field_values().values()))]
         sizes = sorted({1, *(size for size in known if type(size) is int and size > 0)})
         for positions in itertools.combinations(range(self.unknowns), count):
-            for chosen in itertools.product(sizes, repeat=count):
+            # Three or more pins are tried only with one size for all, or the choices would explode.
+            mixed = itertools.product(sizes, repeat=count)
+            for chosen in mixed if count < 3 else [(size,) * count for size in sizes]:
                 yield dict(zip(positions, chosen, strict=True))
 
     def _vary(self, pins: dict[int, int]) -> None:
         """Try other sizes around a solution, to see which output sizes move."""
         self._works(pins, OTHER_TRIAL_SIZE)
         self._works({position: 2 * size for position, size in pins.items()}, TRIAL_SIZE)
-        if not self._works(pins, 1):  # x[:5] is shorter than 5 only for small sizes
-            for position in range(self.unknowns):
+        small = self._works(pins, 1)  # x[:5] is shorter than 5 only for small sizes
+        for position in range(self.unknowns):
+            # One at a time, because an output size may be the difference of two unknown ones.
+            self._works({position: OTHER_TRIAL_SIZE} | pins, TRIAL_SIZE)
+            if not small:
                 self._works({position: 1} | pins, TRIAL_SIZE)
 
     def _works(self, pins: dict[int, int], others: int) -> bool:

@@ -30,11 +30,12 @@ class Invocation:
         self.ctx = ctx
         self.kinds = op.input_kinds
         self.dtype = promoted_dtype(self.kinds, [value.dtype for value in inputs])
-        self.in_float32 = op.accumulates and self.dtype in HALVES
         self.has_several_outputs = False
         # With 64 bits off, jnp.zeros(n) or np.sqrt(2) inside an op cannot widen a float32 result.
         dtypes = [v.dtype for v, kind in zip(inputs, self.kinds, strict=True) if kind is not Kind.STATIC]
-        dtypes += _dtypes_in(op)
+        dtypes += _dtypes_in(op) if self.dtype is None else [self.dtype, *_dtypes_in(op)]
+        # The half-precision dtype that this op computes in float32, if there is one.
+        self.half = next((dtype for dtype in dtypes if dtype in HALVES), None) if op.accumulates else None
         self.wide = any(map(is_wide, dtypes))
         self.has_float64 = np.float64 in dtypes
         self.op = op.tuned(ctx.platform, *op.arguments(inputs)) if ctx.platform else op
@@ -124,15 +125,13 @@ class Invocation:
         return found
 
     def _arguments(self, inputs: Sequence[Any]) -> list[Any]:
-        dtype = FLOAT32 if self.in_float32 else self.dtype
-        return self.op.arguments(
-            [
-                as_tuples(np.asarray(value).tolist())
-                if kind is Kind.STATIC
-                else jnp.asarray(value, dtype if kind in PROMOTED else value.dtype)
-                for value, kind in zip(inputs, self.kinds, strict=True)
-            ]
-        )
+        return self.op.arguments(list(map(self._converted, inputs, self.kinds)))
+
+    def _converted(self, value: Any, kind: Kind) -> Any:
+        if kind is Kind.STATIC:
+            return as_tuples(np.asarray(value).tolist())
+        dtype = self.dtype if kind in PROMOTED else value.dtype
+        return jnp.asarray(value, FLOAT32 if self.half is not None and dtype in HALVES else dtype)
 
     def _outputs(self, result: Any) -> Arrays:
         self.has_several_outputs = isinstance(result, tuple | list)
@@ -143,8 +142,8 @@ class Invocation:
 
     def _narrowed(self, output: Array) -> Array:
         dtype: Any = output.dtype
-        if self.in_float32 and dtype == FLOAT32:
-            dtype = self.dtype
+        if self.half is not None and dtype == FLOAT32:
+            dtype = self.half
         elif dtype == np.float64 and not self.has_float64:
             dtype = FLOAT32  # only an int64 input had 64 bits turned on
         # A weakly typed result, such as jnp.where(c, 1.0, 0.0), would take the dtype of what it meets next.

@@ -47,7 +47,10 @@ class BiasAdd(DifferentialFunction):
 
 def add_bias(x: Array, bias: Array | None, axis: int = -1) -> Array:
     """`x` plus a vector along `axis`, if there is one."""
-    return x if bias is None else x + along(bias, x, axis, "bias")
+    if bias is None:
+        return x
+    wide = jnp.promote_types(x.dtype, "float32")  # the bias's gradient is a long sum
+    return (x.astype(wide) + along(bias, x, axis, "bias").astype(wide)).astype(x.dtype)
 
 
 def along(vector: Array, x: Array, axis: int, what: str) -> Array:

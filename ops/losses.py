@@ -9,10 +9,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from samediff.core.errors import ArgumentError, ShapeError, require_choice
+from samediff.core.types import BOOL, TensorType
 from samediff.ops.context import Context
 from samediff.ops.function import DifferentialFunction
 from samediff.ops.indexing import checked_indices
-from samediff.ops.operands import FloatOperand, IndexOperand
+from samediff.ops.operands import FloatOperand, IndexOperand, Operand
 from samediff.ops.unary import clip
 
 MEANS = ("mean", "mean_by_nonzero_weight_count", "mean_by_weight")
@@ -55,8 +56,8 @@ class WeightedLoss(Loss, register=False):
         """The loss of each element or example."""
         raise NotImplementedError
 
-    def check_labels(self, labels: Array, predictions: Array, ctx: Context) -> None:
-        """Refuse labels that are outside the loss's domain."""
+    def check_domain(self, labels: Array, predictions: Array, ctx: Context) -> None:
+        """Refuse labels and predictions that are outside the loss's domain."""
 
     def label_shape(self, predictions: Array) -> tuple[int, ...]:
         """The shape that the labels must have."""
@@ -66,7 +67,7 @@ class WeightedLoss(Loss, register=False):
         require_choice("reduction", self.reduction, ("none", "sum", *MEANS))
         self._check_shapes(labels, predictions)
         if weights is None:
-            self.check_labels(labels, predictions, ctx)
+            self.check_domain(labels, predictions, ctx)
             terms = self.terms(labels, predictions)
         else:
             terms = self._weighted_terms(labels, predictions, self._spread(weights, predictions), ctx)
@@ -120,12 +121,32 @@ class WeightedLoss(Loss, register=False):
     def _weighted_terms(self, labels: Array, predictions: Array, weights: Array, ctx: Context) -> Array:
         """A term with no weight adds nothing to the loss or its gradient, whatever its inputs hold."""
         unused = weights == 0
-        self.check_labels(jnp.where(_with_rank(unused, labels.ndim), 0, labels), predictions, ctx)
+        self.check_domain(*_replaced(unused, labels, predictions), ctx)
         # Finite terms stay, because the gradient of a zero weight is still its term.
-        broken = unused & ~jnp.isfinite(lax.stop_gradient(self.terms(labels, predictions)))
-        labels = jnp.where(_with_rank(broken, labels.ndim), 0, labels)
-        predictions = jnp.where(_with_rank(broken, predictions.ndim), 0.5, predictions)
-        return weights * self.terms(labels, predictions)
+        finite = jnp.isfinite(predictions).all(-1) if self.over_classes else jnp.isfinite(predictions)
+        broken = unused & ~(finite & jnp.isfinite(lax.stop_gradient(self.terms(labels, predictions))))
+        return weights * self.terms(*_replaced(broken, labels, predictions))
+
+
+class WeightMask(DifferentialFunction):
+    """Which elements of a loss's labels or predictions, `like`, have `weights` that are not zero."""
+
+    weights: Operand
+    like: Operand
+
+    def output_types(self, weights: TensorType, like: TensorType) -> TensorType:
+        return TensorType(like.shape, BOOL)
+
+    def forward(self, weights: Array, like: Array) -> Array:
+        return jnp.broadcast_to(_with_rank(weights != 0, like.ndim), like.shape)
+
+
+def _replaced(terms: Array, labels: Array, predictions: Array) -> tuple[Array, Array]:
+    """The inputs of a loss, with values that every loss takes in the place of those of the marked terms."""
+    return (
+        jnp.where(_with_rank(terms, labels.ndim), 0, labels),
+        jnp.where(_with_rank(terms, predictions.ndim), 0.5, predictions),
+    )
 
 
 def _with_rank(x: Array, rank: int) -> Array:
@@ -182,7 +203,7 @@ class HuberLoss(PredictionLoss):
 class HingeLoss(PredictionLoss):
     """`max(0, 1 - (2 * labels - 1) * predictions)`, for labels that are 0 or 1."""
 
-    def check_labels(self, labels: Array, predictions: Array, ctx: Context) -> None:
+    def check_domain(self, labels: Array, predictions: Array, ctx: Context) -> None:
         _check_probabilities(labels, ctx)
 
     def terms(self, labels: Array, predictions: Array) -> Array:
@@ -192,14 +213,17 @@ class HingeLoss(PredictionLoss):
 class LogLoss(PredictionLoss):
     """Binary cross-entropy of probabilities, with `epsilon` added inside each logarithm.
 
-    If you have the logits, `sigmoid_cross_entropy` is more accurate.
+    Nothing is clipped, so a certain but wrong prediction costs infinity. If you have the logits,
+    `sigmoid_cross_entropy` is more accurate.
     """
 
     _: KW_ONLY
     epsilon: float = 0.0
 
-    def check_labels(self, labels: Array, predictions: Array, ctx: Context) -> None:
+    def check_domain(self, labels: Array, predictions: Array, ctx: Context) -> None:
         _check_probabilities(labels, ctx)
+        message = "The prediction {value} is not a probability. For logits, use sigmoid_cross_entropy."
+        ctx.check(~((predictions < 0) | (predictions > 1)), message, value=predictions)
 
     def terms(self, labels: Array, predictions: Array) -> Array:
         def side(label: Array, probability: Array) -> Array:
@@ -218,7 +242,7 @@ class CrossEntropy(WeightedLoss, register=False):
     _: KW_ONLY
     label_smoothing: float = 0.0
 
-    def check_labels(self, labels: Array, predictions: Array, ctx: Context) -> None:
+    def check_domain(self, labels: Array, predictions: Array, ctx: Context) -> None:
         _check_probabilities(labels, ctx)
 
     def smoothed(self, labels: Array, classes: int) -> Array:
@@ -257,7 +281,7 @@ class SparseSoftmaxCrossEntropy(SoftmaxCrossEntropy):
     def label_shape(self, predictions: Array) -> tuple[int, ...]:
         return predictions.shape[:-1]
 
-    def check_labels(self, labels: Array, predictions: Array, ctx: Context) -> None:
+    def check_domain(self, labels: Array, predictions: Array, ctx: Context) -> None:
         checked_indices(labels, predictions.shape[-1], ctx, what="label")
 
     def terms(self, labels: Array, predictions: Array) -> Array:

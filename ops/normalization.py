@@ -37,7 +37,7 @@ class LayerNorm(DifferentialFunction):
         others = [axis for axis in range(x.ndim) if axis not in axes]
         centred = x - x.mean(axes, keepdims=True)
         variance = jnp.square(centred).mean(axes, keepdims=True)
-        out = centred * lax.rsqrt(variance + self.epsilon) * jnp.expand_dims(gain, others)
+        out = centred * _inverse_deviation(variance, self.epsilon) * jnp.expand_dims(gain, others)
         return out if bias is None else out + jnp.expand_dims(bias, others)
 
 
@@ -61,7 +61,7 @@ class BatchNorm(DifferentialFunction):
     def forward(
         self, x: Array, mean: Array, variance: Array, gain: Array | None, bias: Array | None, *, ctx: Context
     ) -> Array:
-        scale = lax.rsqrt(along(variance, x, self.axis, "variance") + self.epsilon)
+        scale = _inverse_deviation(along(variance, x, self.axis, "variance"), self.epsilon)
         if gain is not None:
             scale *= along(gain, x, self.axis, "gain")
         return add_bias((x - along(mean, x, self.axis, "mean")) * scale, bias, self.axis)
@@ -90,9 +90,19 @@ class RunningBatchNorm(BatchNorm):
             others = [axis for axis in range(x.ndim) if axis != normalize_axis_index(self.axis, x.ndim)]
             count = x.size // x.shape[self.axis]
             batch_mean, batch_variance = x.mean(others), x.var(others)
-            ctx.store("mean", mean + self.momentum * (batch_mean - mean))
+            ctx.store("mean", self._moved(mean, batch_mean))
             if count > 1:  # one value says nothing about the variance
                 unbiased = batch_variance * (count / (count - 1))
-                ctx.store("variance", variance + self.momentum * (unbiased - variance))
+                ctx.store("variance", self._moved(variance, unbiased))
             mean, variance = batch_mean, batch_variance
         return super().forward(x, mean, variance, gain, bias, ctx=ctx)
+
+    def _moved(self, running: Array, batch: Array) -> Array:
+        """One NaN would stay in a running average for ever, so such a batch is left out."""
+        return jnp.where(jnp.isfinite(batch), running + self.momentum * (batch - running), running)
+
+
+def _inverse_deviation(variance: Array, epsilon: float) -> Array:
+    if epsilon < 0:
+        raise ArgumentError(f"epsilon cannot be negative, but is {epsilon}.")
+    return lax.rsqrt(variance + epsilon)

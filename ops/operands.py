@@ -7,15 +7,28 @@ from typing import Annotated, Any, TypeAlias
 
 from samediff.core.arrays import as_array, default_dtype, fits, own_dtype, read_numbers
 from samediff.core.errors import DTypeError
-from samediff.core.types import BOOL, FLOAT32, FLOATS, INT32, INTEGERS, DType, NDArray, common_dtype
+from samediff.core.types import (
+    BOOL,
+    FLOAT32,
+    FLOATS,
+    INT32,
+    INT64,
+    INTEGERS,
+    DType,
+    NDArray,
+    common_dtype,
+    is_wide,
+)
 
 
 class Kind(enum.Enum):
     """What a field of an op holds."""
 
     ANY = enum.auto()  # an input, passed as it is
-    VALUE = enum.auto()  # converted to one dtype with the op's other VALUE, NUMBER and FLOAT inputs
+    VALUE = enum.auto()  # converted to one dtype with the op's other inputs of the PROMOTED kinds
     NUMBER = enum.auto()  # likewise, and booleans become int32
+    TOTAL = enum.auto()  # likewise, and booleans and integers become int64
+    COMPARED = enum.auto()  # like VALUE, and a whole number beside integers is an integer
     FLOAT = enum.auto()  # likewise, and booleans and integers become float32
     INDEX = enum.auto()  # must be an integer
     CONDITION = enum.auto()  # must be a boolean
@@ -26,13 +39,15 @@ class Kind(enum.Enum):
 Operand: TypeAlias = Annotated[Any, Kind.ANY]
 ValueOperand: TypeAlias = Annotated[Any, Kind.VALUE]
 NumberOperand: TypeAlias = Annotated[Any, Kind.NUMBER]
+TotalOperand: TypeAlias = Annotated[Any, Kind.TOTAL]
+ComparedOperand: TypeAlias = Annotated[Any, Kind.COMPARED]
 FloatOperand: TypeAlias = Annotated[Any, Kind.FLOAT]
 IndexOperand: TypeAlias = Annotated[Any, Kind.INDEX]
 ConditionOperand: TypeAlias = Annotated[Any, Kind.CONDITION]
 StaticOperand: TypeAlias = Annotated[Any, Kind.STATIC]
 DTypeAttribute: TypeAlias = Annotated[Any, Kind.DTYPE]
 
-PROMOTED = (Kind.VALUE, Kind.NUMBER, Kind.FLOAT)
+PROMOTED = (Kind.VALUE, Kind.NUMBER, Kind.TOTAL, Kind.COMPARED, Kind.FLOAT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +79,8 @@ def promoted_dtype(kinds: Sequence[Kind], dtypes: Sequence[DType]) -> DType | No
     common = common_dtype(promoted)
     if Kind.FLOAT in kinds and common not in FLOATS:
         return FLOAT32
+    if Kind.TOTAL in kinds and common not in FLOATS and not is_wide(common):
+        return INT64
     return INT32 if Kind.NUMBER in kinds and common == BOOL else common
 
 
@@ -79,6 +96,8 @@ def literal_array(value: Any, kind: Kind, beside: Sequence[DType], what: str) ->
         return as_array(array, what, floats[0])
     if not beside or kind is Kind.ANY:
         return as_array(value, what)
-    if array.dtype.kind in "iu" and beside[0] in INTEGERS and fits(array, beside[0]):
+    # As float32, 1.7e9 would equal its integer neighbours.
+    whole = array.dtype.kind in "iu" or kind is Kind.COMPARED
+    if whole and beside[0] in INTEGERS and fits(array, beside[0]):
         return array.astype(beside[0])
     return as_array(array, what, default_dtype(array) if array.dtype in FLOATS else own_dtype(value, array))

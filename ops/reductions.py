@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from samediff.core.types import INT32, INT64, INTEGERS
+from samediff.core.types import INT64
 from samediff.ops.function import DifferentialFunction
-from samediff.ops.operands import DTypeAttribute, FloatOperand, NumberOperand, Operand
+from samediff.ops.operands import DTypeAttribute, FloatOperand, NumberOperand, Operand, TotalOperand
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -32,17 +32,21 @@ class FloatReduction(Reduction, register=False):
 
 
 class Sum(Reduction):
-    """The sum over `axis`. Booleans and small integers are added as int32."""
+    """The sum over `axis`. Booleans and integers are added in 64 bits."""
+
+    x: TotalOperand
 
     def forward(self, x: Array) -> Array:
-        return _widened(x).sum(self.axis, keepdims=self.keepdims)
+        return x.sum(self.axis, keepdims=self.keepdims)
 
 
 class Prod(Reduction):
-    """The product over `axis`."""
+    """The product over `axis`. Booleans and integers are multiplied in 64 bits."""
+
+    x: TotalOperand
 
     def forward(self, x: Array) -> Array:
-        return _widened(x).prod(self.axis, keepdims=self.keepdims)
+        return x.prod(self.axis, keepdims=self.keepdims)
 
 
 class Max(Reduction):
@@ -153,7 +157,7 @@ class Argmin(Argmax):
 class Cumulative(DifferentialFunction, register=False):
     """A running total along `axis`, or along the flattened array for None."""
 
-    x: NumberOperand
+    x: TotalOperand
     axis: int | None = None
 
     accumulates = True
@@ -163,18 +167,14 @@ class Cumsum(Cumulative):
     """The running sum along `axis`."""
 
     def forward(self, x: Array) -> Array:
-        return jnp.cumsum(_widened(x), self.axis)
+        return jnp.cumsum(x, self.axis)
 
 
 class Cumprod(Cumulative):
     """The running product along `axis`."""
 
     def forward(self, x: Array) -> Array:
-        return jnp.cumprod(_widened(x), self.axis)
-
-
-def _widened(x: Array) -> Array:
-    return x.astype(INT32) if x.dtype in INTEGERS and x.dtype.itemsize < 4 else x
+        return jnp.cumprod(x, self.axis)
 
 
 def _root(x: Array) -> Array:

@@ -147,6 +147,8 @@ class BroadcastTo(DifferentialFunction):
     x: Operand
     shape: StaticOperand
 
+    accumulates = True
+
     def forward(self, x: Array, shape: Any) -> Array:
         return jnp.broadcast_to(x, shape)
 
@@ -156,6 +158,8 @@ class Tile(DifferentialFunction):
 
     x: Operand
     reps: StaticOperand
+
+    accumulates = True
 
     def forward(self, x: Array, reps: Any) -> Array:
         return jnp.tile(x, reps)

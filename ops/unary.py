@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from samediff.core.errors import ArgumentError
-from samediff.core.types import FLOATS, INTEGERS, DType
+from samediff.core.types import BOOL, FLOATS, INTEGERS, DType
 from samediff.ops.context import Context
 from samediff.ops.function import DifferentialFunction
 from samediff.ops.operands import DTypeAttribute, FloatOperand, NumberOperand, Operand
@@ -22,6 +22,8 @@ class FloatUnary(Elementwise, register=False):
     """A function of one float. Integers are converted to float32."""
 
     x: FloatOperand
+
+    accumulates = True
 
 
 class NumberUnary(Elementwise, register=False):
@@ -53,12 +55,21 @@ class CastTo(Elementwise):
     dtype: DTypeAttribute
 
     def forward(self, x: Array, *, ctx: Context) -> Array:
-        if self.dtype in INTEGERS and not jnp.can_cast(x.dtype, self.dtype):
+        if self.dtype != BOOL and x.dtype != BOOL and _can_overflow(x.dtype, self.dtype):
             ctx.check(_within(x, self.dtype), f"The value {{value}} does not fit {self.dtype}.", value=x)
         return x.astype(self.dtype)
 
 
+def _can_overflow(source: DType, target: DType) -> bool:
+    if target in INTEGERS:
+        return not jnp.can_cast(source, target)
+    largest = jnp.finfo(source).max if source in FLOATS else jnp.iinfo(source).max
+    return float(largest) > 1.01 * float(jnp.finfo(target).max)  # bfloat16 has float32's range
+
+
 def _within(x: Array, dtype: DType) -> Array:
+    if dtype in FLOATS:
+        return ~jnp.isfinite(x) | jnp.isfinite(x.astype(dtype))
     limits = jnp.iinfo(dtype)
     if x.dtype in FLOATS:
         whole = jnp.trunc(x.astype(jnp.promote_types(x.dtype, "float32")))
@@ -106,6 +117,8 @@ class ClipByValue(Elementwise):
     x: NumberOperand
     low: NumberOperand
     high: NumberOperand
+
+    accumulates = True
 
     def forward(self, x: Array, low: Array, high: Array, *, ctx: Context) -> Array:
         ctx.check(

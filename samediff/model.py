@@ -2,7 +2,7 @@
 
 import contextlib
 import secrets
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar, overload
 
 import jax
@@ -124,6 +124,9 @@ class SameDiff(namespaces.BaseOps):
 
     def __getitem__(self, name: Reference) -> SDVariable:
         return handle(self._graph, self._graph.resolve(name))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.variables)
 
     def __contains__(self, name: object) -> bool:
         return (

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
 from samediff.graph.graph import Graph
-from samediff.graph.variable import apply
+from samediff.graph.variable import apply_class, plain_signature
 from samediff.ops import (
     DifferentialFunction,
     activations,
@@ -39,12 +39,10 @@ def method(op_class: Callable[P, DifferentialFunction[Out]]) -> Callable[Concate
     """A namespace method with the signature and the docstring of an op class."""
 
     def call(self: Namespace, /, *args: P.args, **kwargs: P.kwargs) -> Out:
-        return apply(self._graph, op_class(*args, **kwargs))
+        return apply_class(self._graph, op_class, *args, **kwargs)
 
-    parameters = inspect.signature(op_class).parameters.values()
-    plain = [parameter.replace(annotation=inspect.Parameter.empty) for parameter in parameters]
     owner = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
-    vars(call)["__signature__"] = inspect.Signature([owner, *plain])
+    vars(call)["__signature__"] = inspect.Signature([owner, *plain_signature(op_class).parameters.values()])
     call.__doc__, call.__name__ = op_class.__doc__, vars(op_class)["op_name"]
     return call
 

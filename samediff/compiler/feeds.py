@@ -51,6 +51,8 @@ def check_shape(placeholder: Variable, shape: tuple[int, ...], what: str = "the 
     if not placeholder.type.admits(shape):
         one_example = TensorType(placeholder.type.shape[1:], placeholder.type.dtype).admits(shape)
         hint = " For a single example, add a batch axis with x[None]." if one_example else ""
+        if placeholder.type.admits((*shape, 1)):
+            hint = " To make it a column, use np.asarray(x)[..., None]."
         raise ShapeError(
             f"The placeholder {placeholder} cannot take {what}, which has the shape {list(shape)}.{hint}"
             f"\n  defined at {placeholder.origin}"

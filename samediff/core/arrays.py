@@ -41,7 +41,8 @@ def read_numbers(value: Any, what: str) -> NDArray:
     except (TypeError, ValueError, RuntimeError) as error:
         raise DTypeError(f"{what} cannot be read as an array: {error}") from None
     if array.dtype.kind not in "biuf" and array.dtype not in FLOATS:
-        found = "text" if array.dtype.kind in "US" else f"{array.dtype} values"
+        other = "missing values or other objects" if array.dtype == object else f"{array.dtype} values"
+        found = "text" if array.dtype.kind in "US" else other
         raise DTypeError(f"{what} must hold real numbers, but it holds {found}.")
     return array
 

@@ -17,8 +17,8 @@ class SameDiffError(Exception):
         return Exception.__str__(self)
 
 
-class ArgumentError(SameDiffError, ValueError):
-    """A setting or an op's attribute has a value that cannot be used."""
+class ArgumentError(SameDiffError, ValueError, TypeError):
+    """An argument is missing or unknown, or has a value that cannot be used."""
 
 
 class ShapeError(SameDiffError, ValueError):

@@ -16,7 +16,8 @@ _SEPARATE_MATMULS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYP
 _CPU_SPEED_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     # Keeps `optimization_barrier`s until after fusion; tuned lowerings use them to cut kernels apart.
-    "xla_disable_hlo_passes": "cse_barrier_expander",
+    # A tiny loop would be compiled as one kernel, whose emitter aborts the process on such a barrier.
+    "xla_disable_hlo_passes": "cse_barrier_expander,small-while-loop-hoisting",
 }
 
 

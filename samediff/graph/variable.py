@@ -1,10 +1,11 @@
 """`SDVariable`, the handle that users build with."""
 
 import html
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Concatenate, NoReturn, ParamSpec, Self, TypeVar, cast
 
-from samediff.core.errors import DTypeError, ShapeError
+from samediff.core.errors import ArgumentError, DTypeError, ShapeError
 from samediff.core.types import BOOL, FLOATS, DType, NDArray, Shape
 from samediff.graph.building import record
 from samediff.graph.graph import Graph
@@ -30,13 +31,34 @@ def apply(graph: Graph, op: DifferentialFunction[Out]) -> Out:
     return cast(Out, handles if node.returns_tuple else handles[0])
 
 
+def apply_class(
+    graph: Graph, op_class: Callable[..., DifferentialFunction[Out]], /, *args: Any, **kwargs: Any
+) -> Out:
+    """Add an op from its class and a user's arguments."""
+    try:
+        op = op_class(*args, **kwargs)
+    except TypeError as error:
+        problem = str(error).partition("() ")[2]
+        if "positional arguments but" in problem:  # Python's count includes self
+            problem = "was given too many positional arguments"
+        name = vars(op_class)["op_name"]
+        raise ArgumentError(f"{name} {problem}. Call it as {name}{plain_signature(op_class)}.") from None
+    return apply(graph, op)
+
+
+def plain_signature(op_class: Callable[..., Any]) -> inspect.Signature:
+    """The signature of an op, without the annotations."""
+    parameters = inspect.signature(op_class).parameters.values()
+    return inspect.Signature([each.replace(annotation=inspect.Parameter.empty) for each in parameters])
+
+
 def _method(
     op_class: Callable[Concatenate[Any, P], DifferentialFunction],
 ) -> Callable[Concatenate["SDVariable", P], "SDVariable"]:
     """A method that applies an op to the variable."""
 
     def call(self: "SDVariable", /, *args: P.args, **kwargs: P.kwargs) -> "SDVariable":
-        return apply(self.graph, op_class(self, *args, **kwargs))
+        return apply_class(self.graph, op_class, self, *args, **kwargs)
 
     call.__doc__ = op_class.__doc__
     vars(call)["__wrapped__"] = op_class  # where help() and notebooks look for the signature
@@ -208,6 +230,8 @@ class SDVariable(Handle):
             f"{self.node} is part of a graph, not an array. Compute it with .eval(feeds), or stay in the "
             "graph with ops such as sd.math.exp and sd.stack."
         )
+
+    __array_function__ = __array__
 
     def __repr__(self) -> str:
         return f"<SDVariable {self.name!r} {self.node.type} {self.variable_type}>"

@@ -29,6 +29,8 @@ def write_file(path: FilePath, document: Any, arrays: Mapping[str, NDArray]) -> 
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save {path}: there is no folder {target.parent}.")
+    if target.is_dir():
+        raise IsADirectoryError(f"Cannot save {path}: it is a folder, and a graph is saved as one file.")
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
         draft, ordinary = Path(folder, "draft"), Path(folder, "ordinary")
         try:

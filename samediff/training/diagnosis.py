@@ -25,7 +25,9 @@ def explain_failure(step: Step, given: Mapping[Variable, Any], words: NDArray, r
     # Only what reaches a result matters, so walk back from one for as long as an input is bad too.
     culprit = next(filter(is_bad, [*step.losses, *step.grads.values()]), None)
     if culprit is None:
-        raise NonFiniteError("The loss or its gradient has grown too large. Try a lower learning rate.")
+        raise NonFiniteError(
+            "A gradient or a weight has grown too large. Scale the data, or try a lower learning rate."
+        )
     while culprit.producer and (earlier := next(filter(is_bad, culprit.producer.inputs), None)):
         culprit = earlier
     array = np.asarray(values[culprit])

@@ -122,7 +122,7 @@ class Loop:
                 lax.dynamic_update_index_in_dim(reports, report, done, 0, allow_negative_indices=False),
             ), sound
 
-        reports = jnp.zeros((self.capacity, 2, len(self.step.losses)), self.step.objective.dtype)
+        reports = jnp.zeros((self.capacity, 2, len(self.step.objective.parts)), self.step.objective.dtype)
         start = Outcome(carry, jnp.int32(0), reports), jnp.bool_(True)
         if self.capacity == 1:
             return one_step(start)[0]

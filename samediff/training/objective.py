@@ -7,22 +7,23 @@ import numpy as np
 from jax import Array
 
 from samediff.core.types import FLOAT32, NDArray
-from samediff.graph.nodes import Variable
-from samediff.ops.binary import Div, Mul
-from samediff.ops.losses import MEANS, WeightedLoss
-from samediff.ops.reductions import SquaredNorm, Sum
+from samediff.graph.nodes import Variable, VariableType
+from samediff.graph.walk import ancestors, sources
+from samediff.ops.binary import Add, Div, Mul
+from samediff.ops.losses import MEANS, L2Loss, WeightedLoss
+from samediff.ops.reductions import Norm1, SquaredNorm, Sum
 from samediff.ops.unary import Identity, Neg
 
 
 class Objective:
-    """The declared losses. A step reports two numbers for each: its value, and its share of the epoch.
+    """The parts of the loss. A step reports two numbers for each: its value, and its share of the epoch.
 
     A sum over examples is added up over the epoch. A weighted mean is averaged by what it divides by, and
     anything else by the number of examples.
     """
 
     def __init__(self, losses: Sequence[Variable]) -> None:
-        self._losses = list(losses)
+        self.parts = losses = _parts(losses)
         self._cores = [_without_scaling(loss) for loss in losses]
         self._is_sum = np.array([_sums_examples(core) for core in self._cores])
         self.dtype = np.result_type(
@@ -32,8 +33,8 @@ class Objective:
         self.variables = [*losses, *(v for core in self._cores for v in _mean_inputs(core))]
 
     def report(self, values: Mapping[Variable, Array], examples: int) -> Array:
-        """The values and the shares of one batch, as an array [2, losses]."""
-        totals = [values[loss].sum(dtype=self.dtype) for loss in self._losses]
+        """The values and the shares of one batch, as an array [2, parts]."""
+        totals = [values[loss].sum(dtype=self.dtype) for loss in self.parts]
         shares: list[Array | int] = []
         for core in self._cores:
             inputs = [values[variable].astype(self.dtype) for variable in _mean_inputs(core)]
@@ -62,12 +63,31 @@ def _without_scaling(loss: Variable) -> Variable:
     return loss
 
 
+def _parts(losses: Sequence[Variable]) -> list[Variable]:
+    """The losses, with each sum of two scalars taken apart."""
+    parts, waiting, taken_apart = [], list(losses), set()
+    while waiting:
+        loss = waiting.pop()
+        if (
+            loss.producer
+            and isinstance(loss.producer.op, Add)
+            and not loss.type.shape
+            and loss not in taken_apart
+        ):
+            taken_apart.add(loss)
+            waiting.extend(loss.producer.inputs)
+        else:
+            parts.append(loss)
+    return parts
+
+
 def _sums_examples(loss: Variable) -> bool:
-    node = loss.producer
-    if node and isinstance(node.op, WeightedLoss):
-        return node.op.reduction not in MEANS
-    summed = node.inputs[0] if node and isinstance(node.op, Sum | SquaredNorm) else loss
-    return None in summed.type.shape
+    while loss.producer and isinstance(loss.producer.op, Sum | SquaredNorm | Norm1 | L2Loss):
+        loss = _without_scaling(loss.producer.inputs[0])
+    if loss.producer and isinstance(loss.producer.op, WeightedLoss):
+        return loss.producer.op.reduction not in MEANS
+    fed = [v for v in sources([loss], ancestors([loss])) if v.kind is VariableType.PLACEHOLDER]
+    return any(size in loss.type.shape for placeholder in fed for size in placeholder.type.shape[:1])
 
 
 def _mean_inputs(loss: Variable) -> tuple[Variable, ...]:

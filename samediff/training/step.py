@@ -85,18 +85,20 @@ class Step:
             return Carry(weights, states, [result.stores.get(variable, old) for variable, old in written])
 
         sound = result.passed() & jnp.isfinite(sum(map(_probe, self.grads.values(), grads), report[0].sum()))
+        if any(weights.dtype == jnp.float16 for weights in carry.weights):  # easily overflowed by a step
+            sound &= jnp.array([jnp.isfinite(weights).all() for weights in update(carry).weights]).all()
         # A branch updates in place, where selecting each value would make XLA copy the state.
         return lax.cond(sound, update, lambda carry: carry, carry), report, sound
 
 
 def _probe(variable: Variable, grad: Array) -> Array:
-    """A sum of elements of a gradient that is finite only if the gradient is."""
+    """A number that is finite only if the gradient is. It is a sum of squares, as Adam must square it too."""
     if grad.ndim < 2 or grad.size <= 1024:
-        return grad.sum()
+        return jnp.square(grad).sum()
     op = variable.producer.op if variable.producer else None
     if grad.ndim == 2 and isinstance(op, Backward) and isinstance(op.op, Linear | Matmul):
         # A NaN or an infinity in either factor of a matrix product spoils a whole row or column.
-        return jnp.concatenate([grad[0], grad[:, 0]]).sum()
+        return jnp.square(jnp.concatenate([grad[0], grad[:, 0]])).sum()
     # XLA's matrix-vector product is faster than its sum.
     ones: Array = lax.optimization_barrier(jnp.ones(grad.shape[-1], grad.dtype))
-    return (grad.reshape(-1, grad.shape[-1]) @ ones).sum()
+    return jnp.square(grad.reshape(-1, grad.shape[-1]) @ ones).sum()
