@@ -1,0 +1,59 @@
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+
+from samediff import GraphError, ShapeError
+
+MODEL = """
+w = sd.var("w", 3.0)
+loss = sd.loss.l2_loss(w * x, name="loss")
+"""
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    shell = InteractiveShell.instance()
+    shell.run_cell(
+        "from samediff import SameDiff\nsd = SameDiff()\nx = sd.placeholder('x', ())"
+    ).raise_error()
+    shell.run_cell(MODEL).raise_error()
+    yield shell
+    shell.restore_sys_module_state()
+    InteractiveShell.clear_instance()
+
+
+def test_a_cell_can_be_run_twice(shell, capsys):
+    sd, old = shell.user_ns["sd"], shell.user_ns["loss"]
+    sd.set_loss_variables(old)
+    compiled = sd.compile(["x"], [old])
+    assert sd.calculate_gradients({"x": 1}) == {"w": 3}
+    shell.run_cell(MODEL.replace("3.0", "5.0")).raise_error()
+    (line,) = capsys.readouterr().out.splitlines()
+    assert "Replaced 'w'" in line
+    assert "values were not kept" in line
+    assert len(sd.ops) == 2
+    assert sd.calculate_gradients({"x": 1}) == {"w": 5}
+    for use in (lambda: old + 1, lambda: compiled(1)):
+        with pytest.raises(GraphError, match="no longer in the graph"):
+            use()
+
+
+@pytest.mark.parametrize(
+    ("cell", "error"),
+    [
+        ("sd.var('v', 1.0); sd.constant('v', 1.0)", GraphError),
+        ("sd.math.exp(loss, name='w')", GraphError),
+        ("(w + 1).rename('w')", GraphError),
+        ("sd.reshape(x, (2,), name='w')", ShapeError),
+    ],
+)
+def test_a_failed_replacement_keeps_the_old_model(shell, cell, error):
+    assert isinstance(shell.run_cell(cell).error_in_exec, error)
+    assert shell.user_ns["loss"].eval({"x": 2}) == 18
+
+
+def test_a_dropped_loss_is_an_error(shell):
+    shell.user_ns["sd"].set_loss_variables("loss")
+    shell.run_cell("sd.var('w', 1.0)").raise_error()
+    with pytest.raises(GraphError, match="'loss' was dropped"):
+        shell.user_ns["sd"].calculate_gradients({"x": 1})

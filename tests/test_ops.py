@@ -1,0 +1,154 @@
+"""Runs the same checks on every case in `op_cases.py`."""
+
+import jax
+import numpy as np
+import pytest
+from op_cases import CASES, TESTED_ELSEWHERE
+from references import slope
+
+from samediff import SameDiff
+from samediff.ops import find_op, list_ops
+
+each_case = pytest.mark.parametrize("case", CASES, ids=[f"{case.op}-{n}" for n, case in enumerate(CASES)])
+
+
+class Built:
+    """A case as a graph of placeholders, with a loss that weights each float output at random."""
+
+    def __init__(self, case, dtype="float64", known_axes=slice(None), **options):
+        self.case, self.sd = case, SameDiff(seed=0, **options)
+        arrays, self.structure = jax.tree.flatten(case.inputs)
+        self.feeds = {f"input{n}": np.asarray(array) for n, array in enumerate(arrays)}
+        self.floats = [name for name, array in self.feeds.items() if array.dtype == float]
+        inputs = []
+        for name, array in self.feeds.items():
+            shape = [None] * array.ndim
+            shape[known_axes] = array.shape[known_axes]
+            inputs.append(self.sd.placeholder(name, shape, dtype if name in self.floats else array.dtype))
+        result = self.sd.apply(find_op(case.op)(*self.structure.unflatten(inputs), **case.attributes))
+        self.outputs = jax.tree.leaves(result)
+        self.expected = self.reference(self.feeds)
+        self.factors = [np.random.default_rng(n).normal(size=e.shape) for n, e in enumerate(self.expected)]
+
+    def reference(self, feeds):
+        result = self.case.reference(*self.structure.unflatten(feeds.values()), **self.case.attributes)
+        return [np.asarray(value) for value in jax.tree.leaves(result)]
+
+    def values(self, sd=None):
+        return list((sd or self.sd).output(self.feeds, [output.name for output in self.outputs]).values())
+
+    def add_gradients(self):
+        loss = sum((out * factor).sum() for out, factor in zip(self.outputs, self.factors, strict=True))
+        return self.sd.grad(loss, self.floats)
+
+    def reference_loss(self, name, value):
+        outputs = self.reference(self.feeds | {name: value})
+        return sum((out * factor).sum() for out, factor in zip(outputs, self.factors, strict=True))
+
+
+def is_differentiable(case):
+    built = [
+        np.asarray(a) for a in jax.tree.leaves((case.inputs, case.reference(*case.inputs, **case.attributes)))
+    ]
+    return built[-1].dtype == float and any(array.dtype == float for array in built[:-1])
+
+
+each_gradient = pytest.mark.parametrize(
+    "case",
+    [pytest.param(case, id=f"{case.op}-{n}") for n, case in enumerate(CASES) if is_differentiable(case)],
+)
+
+
+def test_every_op_has_a_case():
+    assert set(list_ops()) == {case.op for case in CASES} | set(TESTED_ELSEWHERE)
+
+
+@each_case
+def test_values_types_and_saving(case, tmp_path):
+    built = Built(case)
+    built.sd.save(tmp_path / "op")
+    loaded = built.values(SameDiff.load(tmp_path / "op"))
+    for output, value, again, expected in zip(
+        built.outputs, built.values(), loaded, built.expected, strict=True
+    ):
+        assert (output.shape, output.dtype) == (value.shape, value.dtype)
+        assert (value.shape, value.dtype.kind) == (expected.shape, expected.dtype.kind)
+        np.testing.assert_allclose(value, expected, rtol=1e-10, atol=1e-12)
+        np.testing.assert_array_equal(again, value, strict=True)
+
+
+@each_case
+@pytest.mark.parametrize("known_axes", [slice(1, None), slice(0)], ids=["unknown batch", "all unknown"])
+def test_shapes_with_unknown_sizes(case, known_axes):
+    built = Built(case, known_axes=known_axes)
+    for output, expected in zip(built.outputs, built.expected, strict=True):
+        assert all(size in (None, real) for size, real in zip(output.shape, expected.shape, strict=True))
+
+
+@each_gradient
+def test_gradients_match_finite_differences(case):
+    built = Built(case, allow_helpers=False)
+    grads = built.sd.output(built.feeds, built.add_gradients()).values()
+    rng = np.random.default_rng(1)
+    for name, grad in zip(built.floats, grads, strict=True):
+        assert (grad.shape, grad.dtype) == (built.feeds[name].shape, np.float64)
+        for direction in rng.normal(size=(3, *grad.shape)):
+            expected = slope(lambda x, name=name: built.reference_loss(name, x), built.feeds[name], direction)
+            assert (grad * direction).sum() == pytest.approx(expected, rel=1e-6, abs=1e-7)
+
+
+@each_gradient
+def test_float32_with_tuned_lowerings_matches_plain_float64(case):
+    results = []
+    for built in (Built(case, "float32"), Built(case, allow_helpers=False)):
+        results.append(built.sd.output(built.feeds, built.outputs, built.add_gradients()).values())
+    for single, double in zip(*results, strict=True):
+        assert single.dtype == np.float32
+        np.testing.assert_allclose(single, double, rtol=1e-4, atol=1e-5 * abs(double).max(initial=1))
+
+
+@pytest.mark.slow
+@each_gradient
+def test_second_derivatives_match_finite_differences(case):
+    built = Built(case)
+    rng = np.random.default_rng(2)
+    along = sum((grad * rng.normal(size=grad.shape)).sum() for grad in built.add_gradients())
+    seconds = built.sd.output(built.feeds, built.sd.grad(along, built.floats)).values()
+    for name, second in zip(built.floats, seconds, strict=True):
+        direction = rng.normal(size=second.shape)
+        expected = slope(
+            lambda x, name=name: along.eval(built.feeds | {name: x}), built.feeds[name], direction
+        )
+        assert (second * direction).sum() == pytest.approx(expected, rel=1e-5, abs=1e-6)
+
+
+@pytest.mark.slow
+@each_gradient
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_half_precision(case, dtype):
+    built = Built(case, dtype)
+    built.feeds |= {name: built.feeds[name].astype(dtype).astype(float) for name in built.floats}
+    for value, expected in zip(built.values(), built.reference(built.feeds), strict=True):
+        assert value.dtype == dtype
+        bound = 4 * float(jax.numpy.finfo(dtype).eps) * abs(expected).max(initial=1)
+        np.testing.assert_allclose(value.astype(float), expected, atol=bound)
+    assert {grad.dtype.name for grad in built.sd.output(built.feeds, built.add_gradients()).values()} == {
+        dtype
+    }
+
+
+@pytest.mark.slow
+@each_gradient
+def test_to_jax_gives_the_same_gradients(case):
+    built = Built(case)
+    expected = built.sd.output(built.feeds, built.add_gradients()).values()
+    with jax.enable_x64(True):
+        fn, params = built.sd.to_jax(list(built.feeds), built.outputs)
+
+        def loss(floats):
+            outputs = fn(params, *(built.feeds | floats).values())
+            return sum((out * factor).sum() for out, factor in zip(outputs, built.factors, strict=True))
+
+        grads = jax.jit(jax.grad(loss))({name: built.feeds[name] for name in built.floats})
+    for name, grad in zip(built.floats, expected, strict=True):
+        np.testing.assert_allclose(grads[name], grad, rtol=1e-9, atol=1e-11)
