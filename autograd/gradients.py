@@ -16,13 +16,17 @@ from samediff.ops.unary import Identity
 
 
 def differentiate(
-    losses: Sequence[Variable], targets: Sequence[Variable], *, for_speed: bool
+    losses: Sequence[Variable],
+    targets: Sequence[Variable],
+    *,
+    for_speed: bool,
+    seeds: Sequence[Variable] | None = None,
 ) -> tuple[list[Variable], list[Variable | None]]:
     """The losses after rewriting, and their gradient for each target, which is None if it has no effect."""
     for variable in (*losses, *targets):
         require_float(variable, "have a gradient")
     losses, targets = rewritten(losses, for_speed=for_speed, watched=targets)
-    return losses, gradient_graph(losses, targets)
+    return losses, gradient_graph(losses, targets, seeds)
 
 
 def warn_of_unconnected(targets: Sequence[Variable], grads: Sequence[Variable | None], effect: str) -> None:
@@ -38,7 +42,7 @@ def gradient_function(
     """The function that computes the gradient of the losses for each target."""
     _, grads = differentiate(losses, targets, for_speed=session.allow_helpers)
     warn_of_unconnected(targets, grads, "the gradient is zero")
-    return Function(session.graph, session.program(list(map(_or_zeros, grads, targets)), training))
+    return Function(session.graph, session.program(list(map(or_zeros, grads, targets)), training))
 
 
 def add_gradients(
@@ -46,14 +50,21 @@ def add_gradients(
 ) -> list[SDVariable]:
     """Add the gradient of `sum(y)` for each target to the graph."""
     _, grads = differentiate([y], targets, for_speed=False)
-    results = []
     with graph.editing():
-        for target, grad in zip(targets, map(_or_zeros, grads, targets), strict=True):
-            adopt(graph, grad)
-            default = graph.names.unused(graph.names.scoped(f"{target.name}-grad"))
-            results.append(apply(graph, Identity(handle(graph, grad), name=name or default)))
-    return results
+        pairs = zip(targets, grads, strict=True)
+        return [
+            add_result(graph, or_zeros(grad, target), name, f"{target.name}-grad") for target, grad in pairs
+        ]
 
 
-def _or_zeros(grad: Variable | None, target: Variable) -> Variable:
+def add_result(graph: Graph, result: Variable, name: str | None, default_name: str) -> SDVariable:
+    """Add a variable that was built on top of the graph to it."""
+    with graph.editing():
+        adopt(graph, result)
+        name = graph.names.unused(graph.names.scoped(default_name)) if name is None else name
+        return apply(graph, Identity(handle(graph, result), name=name))
+
+
+def or_zeros(grad: Variable | None, target: Variable) -> Variable:
+    """The gradient, or zeros for a target that has none."""
     return grad or derive(ZerosLike(target), target, f"{target.name}-zeros")

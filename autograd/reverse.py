@@ -3,7 +3,7 @@
 import collections
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from samediff.core.types import FLOATS
@@ -11,12 +11,11 @@ from samediff.graph.building import derive, make_op
 from samediff.graph.nodes import SameDiffOp, Variable
 from samediff.graph.walk import ancestors
 from samediff.ops import DifferentialFunction
-from samediff.ops.backward import Backward, ReduceMask
+from samediff.ops.backward import Backward, ReduceMask, Wrapper
 from samediff.ops.binary import Add, And, Not, Or, Where
 from samediff.ops.losses import WeightedLoss, WeightMask
 from samediff.ops.operands import Kind, Slot
 from samediff.ops.shapes import OnesLike
-from samediff.ops.unary import StopGradient
 
 
 class _Gradient(NamedTuple):
@@ -26,21 +25,33 @@ class _Gradient(NamedTuple):
     mask: Variable | None = None
 
 
-def gradient_graph(losses: Sequence[Variable], targets: Sequence[Variable]) -> list[Variable | None]:
-    """The gradient of the sum of `losses` for each target, or None if the losses do not depend on it."""
-    ops = ancestors(losses)
+def gradient_path(
+    losses: Sequence[Variable], targets: Sequence[Variable]
+) -> dict[SameDiffOp, tuple[bool, ...]]:
+    """The ops that carry a gradient from `losses` to `targets`, in order, and the inputs that get it."""
     varying = set(targets)
     needs: dict[SameDiffOp, tuple[bool, ...]] = {}
-    for op in ops:
+    for op in ancestors(losses):
         wanted = _inputs_to_follow(op, varying)
         if any(wanted):
             needs[op] = wanted
             varying.update(output for output in op.outputs if output.type.dtype in FLOATS)
+    reached = ancestors(losses, lambda op: list(itertools.compress(op.inputs, needs.get(op, ()))))
+    return {op: needs[op] for op in reached if op in needs}
 
+
+def gradient_graph(
+    losses: Sequence[Variable], targets: Sequence[Variable], seeds: Sequence[Variable] | None = None
+) -> list[Variable | None]:
+    """The gradient of the sum of `losses` for each target, or None if the losses do not depend on it.
+
+    `seeds` weight the elements of the losses in that sum.
+    """
+    needs = gradient_path(losses, targets)
     parts: dict[Variable, list[_Gradient]] = collections.defaultdict(list)
-    for loss in losses:
-        if loss in varying:
-            parts[loss].append(_Gradient(derive(OnesLike(loss), loss, f"{loss.name}-seed")))
+    for position, loss in enumerate(losses):
+        seed = seeds[position] if seeds else derive(OnesLike(loss), loss, f"{loss.name}-seed")
+        parts[loss].append(_Gradient(seed))
 
     @functools.cache
     def total(variable: Variable) -> _Gradient | None:
@@ -55,7 +66,7 @@ def gradient_graph(losses: Sequence[Variable], targets: Sequence[Variable]) -> l
 
 
 def _inputs_to_follow(op: SameDiffOp, varying: set[Variable]) -> tuple[bool, ...]:
-    if op.op.reads_shapes_only or isinstance(op.op, StopGradient):
+    if op.op.reads_shapes_only:
         return ()
     ignored = _ignored_inputs(op.op)
     return tuple(
@@ -64,13 +75,13 @@ def _inputs_to_follow(op: SameDiffOp, varying: set[Variable]) -> tuple[bool, ...
     )
 
 
-def _ignored_inputs(op: DifferentialFunction[Any]) -> range:
-    """The gradient of a `where` ignores its values. Following them would add zeros that have no mask."""
-    while isinstance(op, Backward):
-        if isinstance(op.op, Where):
+def _ignored_inputs(op: DifferentialFunction[Any]) -> Collection[int]:
+    while isinstance(op, Wrapper):
+        if isinstance(op, Backward) and isinstance(op.op, Where):
+            # It ignores the values of the `where`. Following them would add zeros that have no mask.
             return range(len(op.inputs) + len(op.outputs))
         op = op.op
-    return range(0)
+    return [n for n, field in enumerate(op.fields_by_position) if field.name in op.no_gradient]
 
 
 def _sum(parts: Sequence[_Gradient], variable: Variable) -> _Gradient:
@@ -117,8 +128,9 @@ def _input_mask(op: SameDiffOp, position: int, mask: Variable | None) -> Variabl
         mask = derive(And(mask, chosen), op, name) if mask else chosen
     # A masked backward op ignores its inputs outside the mask, and so do the backward ops made from it.
     inner = op.op
-    while isinstance(inner, Backward) and mask is None:
-        mask, inner = inner.mask and op.inputs[inner.mask.position], inner.op
+    while isinstance(inner, Wrapper) and mask is None:
+        mask = op.inputs[inner.mask.position] if isinstance(inner, Backward) and inner.mask else None
+        inner = inner.op
     variable = op.inputs[position]
     if mask is None or (mask.type.shape == variable.type.shape and None not in mask.type.shape):
         return mask

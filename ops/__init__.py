@@ -1,10 +1,13 @@
-"""Ops: `DifferentialFunction`, which defines one, and the built-in catalogue."""
+"""Ops: `DifferentialFunction`, which defines one, the built-in catalogue, and running ops by name."""
 
 # Importing a module of the catalogue registers its ops.
+from samediff.core.errors import NoOpNameFoundError
+from samediff.core.types import TensorType
 from samediff.ops import (  # noqa: F401
     activations,
     attention,
     backward,
+    batching,
     binary,
     convolution,
     dropout,
@@ -19,7 +22,11 @@ from samediff.ops import (  # noqa: F401
     unary,
 )
 from samediff.ops.context import Context
+from samediff.ops.descriptor import OpDeclarationDescriptor, OpDeclarationType, describe
+from samediff.ops.execution import execute
 from samediff.ops.function import DifferentialFunction
+from samediff.ops.host import NumPyFunction
+from samediff.ops.op_context import ExecutionMode, OpContext
 from samediff.ops.operands import (
     ConditionOperand,
     DTypeAttribute,
@@ -37,12 +44,21 @@ __all__ = [
     "Context",
     "DTypeAttribute",
     "DifferentialFunction",
+    "ExecutionMode",
     "FloatOperand",
     "IndexOperand",
+    "NoOpNameFoundError",
+    "NumPyFunction",
     "NumberOperand",
+    "OpContext",
+    "OpDeclarationDescriptor",
+    "OpDeclarationType",
     "Operand",
     "StaticOperand",
+    "TensorType",
     "ValueOperand",
+    "describe",
+    "execute",
     "find_op",
     "list_ops",
 ]

@@ -1,5 +1,7 @@
 """Activation functions."""
 
+from typing import Literal
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -31,7 +33,7 @@ class Elu(FloatUnary):
 class Gelu(FloatUnary):
     """`x` times the normal distribution function of `x`. `approximate` may be "tanh" or "sigmoid"."""
 
-    approximate: str = "none"
+    approximate: Literal["none", "tanh", "sigmoid"] = "none"
 
     def forward(self, x: Array) -> Array:
         require_choice("approximate", self.approximate, ("none", "tanh", "sigmoid"))

@@ -18,7 +18,32 @@ if TYPE_CHECKING:
     from samediff.graph.variable import SDVariable
 
 
-class Backward(DifferentialFunction[tuple["SDVariable", ...]]):
+class Wrapper(DifferentialFunction[tuple["SDVariable", ...]], register=False):
+    """An op that runs another one, `op`, whose inputs are its own first ones."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def op(self) -> DifferentialFunction[Any]: ...
+
+    def innermost(self) -> DifferentialFunction[Any]:
+        """The op inside all wrappers."""
+        op = self.op
+        while isinstance(op, Wrapper):
+            op = op.op
+        return op
+
+    def inherited_kinds(self) -> tuple[Kind, ...]:
+        """The kinds of the inputs of `op`, which converts them for itself."""
+        return tuple(kind if kind is Kind.STATIC else Kind.ANY for kind in self.op.input_kinds)
+
+
+def as_arrays(inputs: Sequence[Any]) -> list[Any]:
+    """A wrapper's inputs as its op takes them: static ones arrive as Python numbers."""
+    return [value if isinstance(value, Array) else np.asarray(value) for value in inputs]
+
+
+class Backward(Wrapper):
     """The gradients of those inputs of `op` that `needs` marks, given `grads` for its outputs.
 
     `inputs` come first and keep their positions. For an elementwise `op`, `mask` marks the output elements
@@ -34,9 +59,8 @@ class Backward(DifferentialFunction[tuple["SDVariable", ...]]):
 
     @functools.cached_property
     def input_kinds(self) -> tuple[Kind, ...]:
-        inherited = [kind if kind is Kind.STATIC else Kind.ANY for kind in self.op.input_kinds]
         own = len(self.outputs) + sum(grad is not None for grad in self.grads)
-        return (*inherited, *[Kind.ANY] * own, *[Kind.CONDITION] * (self.mask is not None))
+        return (*self.inherited_kinds(), *[Kind.ANY] * own, *[Kind.CONDITION] * (self.mask is not None))
 
     def output_types(self, inputs: Sequence[TensorType], *others: Any) -> tuple[TensorType, ...]:
         return tuple(value for value, need in zip(inputs, self.needs, strict=True) if need)
@@ -64,9 +88,7 @@ class Backward(DifferentialFunction[tuple["SDVariable", ...]]):
     def _gradients(
         self, ctx: Context, inputs: Sequence[Any], outputs: Sequence[Any], grads: Sequence[Any]
     ) -> list[Array | None]:
-        inputs = [value if isinstance(value, Array) else np.asarray(value) for value in inputs]
-        # The forward op has made its checks and stores already.
-        return Invocation(self.op, inputs, ctx.without_effects()).gradients(outputs, grads, self.needs)
+        return Invocation(self.op, as_arrays(inputs), ctx).gradients(outputs, grads, self.needs)
 
 
 def _shielded(value: Any, mask: Array) -> Any:

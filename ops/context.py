@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from samediff.core.errors import GraphError
+from samediff.core.types import NDArray
 
 
 @jax.tree_util.register_dataclass
@@ -20,6 +21,25 @@ class Check:
     passed: Array
     values: dict[str, Array]
     message: str = field(metadata={"static": True})
+
+    def text(self) -> str:
+        """The message with its values, once they have been computed."""
+        message = self.message
+        for name, value in self.values.items():
+            message = message.replace(f"{{{name}}}", _shown(np.asarray(value)))
+        return message
+
+    def first_failure(self) -> "Check":
+        """One check from those that `jax.vmap` has stacked."""
+        first = jnp.argmin(self.passed)
+        return Check(
+            self.passed.all(), {name: value[first] for name, value in self.values.items()}, self.message
+        )
+
+
+def _shown(value: NDArray) -> str:
+    """A number, or text that has left the device as a vector of bytes."""
+    return value.tobytes().rstrip(b"\0").decode(errors="ignore") if value.ndim else str(value)
 
 
 @jax.tree_util.register_dataclass
@@ -47,6 +67,12 @@ class RandomSource:
         offset = np.array([stream * 0x9E3779B9 % 2**32, 0], np.uint32)
         key: Array = jax.random.wrap_key_data(self.words + offset, impl="threefry2x32")
         return key
+
+    def for_example(self, position: Array) -> "RandomSource":
+        """A source of its own for one of several examples that an op is run on."""
+        if self.words is None:
+            return RandomSource()
+        return RandomSource(self.words ^ (position * np.array([0x85EBCA6B, 0xC2B2AE35], np.uint32)))
 
 
 @dataclass(frozen=True)

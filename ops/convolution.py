@@ -14,7 +14,16 @@ from samediff.ops.context import Context
 from samediff.ops.function import DifferentialFunction
 from samediff.ops.linalg import add_bias
 from samediff.ops.operands import FloatOperand
-from samediff.ops.windows import Padding, Pair, Sweep, channels_last, in_format, pad_image, sweeps
+from samediff.ops.windows import (
+    Padding,
+    Pair,
+    Sweep,
+    channels_last,
+    in_format,
+    pad_image,
+    shifted_views,
+    sweeps,
+)
 
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
 # Above this many kernel elements, forms that spell out each of them take too long to compile.
@@ -185,13 +194,6 @@ class _CpuDepthwiseConv2D(DepthwiseConv2D, register=False):
     def convolve(self, image: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
         image = jnp.repeat(image, weights.shape[3] // image.shape[3], axis=3)
         image = _barrier(pad_image(image, 0, *[(axis.before, axis.after, 0) for axis in axes]))
-        rows, columns = (
-            [slice(start, start + axis.travel, axis.stride) for start in range(0, axis.extent, axis.dilation)]
-            for axis in axes
-        )
-        terms = [
-            image[:, row, column] * weights[i, j, 0]
-            for i, row in enumerate(rows)
-            for j, column in enumerate(columns)
-        ]
+        taps = weights.reshape(-1, weights.shape[3])
+        terms = [view * taps[tap] for tap, view in enumerate(shifted_views(image, axes))]
         return sum(terms[1:], terms[0])

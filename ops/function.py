@@ -7,11 +7,14 @@ import typing
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, dataclass_transform
 
+import jax
 from typing_extensions import TypeVar
 
+from samediff.core.errors import GraphError, NoOpNameFoundError
 from samediff.core.types import TensorType
 from samediff.ops import registry
-from samediff.ops.operands import Kind, map_slots
+from samediff.ops.foreign import FOREIGN_NAMES
+from samediff.ops.operands import Kind, Slot, map_slots
 
 if TYPE_CHECKING:
     from samediff.graph.variable import SDVariable
@@ -25,7 +28,9 @@ class Field(NamedTuple):
     name: str
     kind: Kind | None
     variadic: bool
-    optional: bool
+    optional: bool  # may be None
+    has_default: bool = False
+    hint: Any = None
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
@@ -57,6 +62,8 @@ class DifferentialFunction(_Dataclass, Generic[Out]):
     accumulates: ClassVar[bool] = False
     # The input fields whose stored values the op may replace, through `ctx.store`.
     writes: ClassVar[tuple[str, ...]] = ()
+    # The input fields that no gradient flows back to.
+    no_gradient: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls, register: bool = True) -> None:
         super().__init_subclass__()
@@ -92,6 +99,32 @@ class DifferentialFunction(_Dataclass, Generic[Out]):
         """A warning for inputs that are allowed but are likely to be a mistake."""
         return None
 
+    def traceable(self, method: str) -> Callable[..., Any]:
+        """The method of this name in a form that JAX can trace."""
+        found: Callable[..., Any] = getattr(self, method)
+        return found
+
+    @classmethod
+    def onnx_name(cls) -> str:
+        """The ONNX op that does the same job. An op of your own may override this."""
+        return _foreign_name(cls, "ONNX", "onnx")
+
+    @classmethod
+    def tensorflow_name(cls) -> str:
+        """The TensorFlow op that does the same job. An op of your own may override this."""
+        return _foreign_name(cls, "TensorFlow", "tensorflow")
+
+    def current(self) -> "DifferentialFunction[Any]":
+        """This op under the newest definition of its class, which a notebook may have run again."""
+        latest = registry.latest(type(self))
+        if latest is type(self):
+            return self
+        values = self.field_values()
+        old, new = ([field[:3] for field in version.input_fields()] for version in (self, latest))
+        if old != new or not all(field.has_default or field.name in values for field in latest.fields()):
+            raise GraphError("Its class was defined again with other fields. Run this line again.")
+        return latest(**{field.name: values[field.name] for field in latest.fields() if field.name in values})
+
     @classmethod
     def defines(cls, method: str) -> bool:
         """Whether this class overrides one of the optional methods."""
@@ -110,10 +143,18 @@ class DifferentialFunction(_Dataclass, Generic[Out]):
     @functools.cached_property
     def input_kinds(self) -> tuple[Kind, ...]:
         """The kind of the input at each position."""
-        kinds: dict[int, Any] = {}
-        for field in self.input_fields():
-            map_slots(functools.partial(_note, kinds, field.kind), getattr(self, field.name))
-        return tuple(kinds[position] for position in range(len(kinds)))
+        return tuple(field.kind for field in self.fields_by_position if field.kind)
+
+    @functools.cached_property
+    def fields_by_position(self) -> tuple[Field, ...]:
+        """The field that holds the input at each position."""
+        found = {
+            slot.position: field
+            for field in self.input_fields()
+            for slot in jax.tree.leaves(getattr(self, field.name))
+            if isinstance(slot, Slot)
+        }
+        return tuple(found[position] for position in range(len(found)))
 
     def arguments(self, inputs: Sequence[Any]) -> list[Any]:
         """Arrange one value for each input position as the arguments of `forward`."""
@@ -142,8 +183,12 @@ class DifferentialFunction(_Dataclass, Generic[Out]):
         return f"{type(self).__name__}({shown})"
 
 
-def _note(kinds: dict[int, Any], kind: Kind | None, position: int) -> None:
-    kinds[position] = kind
+def _foreign_name(cls: type[DifferentialFunction[Any]], library: str, column: str) -> str:
+    names = None if registry.defined_in(cls) else FOREIGN_NAMES.get(cls.op_name)
+    name: str | None = getattr(names, column, None)
+    if name is None:
+        raise NoOpNameFoundError(f"{library} has no op that matches {cls.op_name}.")
+    return name
 
 
 def _typed(value: Any) -> Any:
@@ -153,19 +198,21 @@ def _typed(value: Any) -> Any:
 
 def _read_fields(cls: type[DifferentialFunction[Any]]) -> tuple[Field, ...]:
     hints: Mapping[str, Any] = typing.get_type_hints(cls, include_extras=True)
-    names = [field.name for field in dataclasses.fields(cls) if field.name != "name"]
-    return tuple(_read_field(name, hints[name]) for name in names)
+    return tuple(
+        _read_field(field, hints[field.name]) for field in dataclasses.fields(cls) if field.name != "name"
+    )
 
 
-def _read_field(name: str, hint: Any) -> Field:
+def _read_field(field: dataclasses.Field[Any], declared: Any) -> Field:
     """Understands `Operand`, `Operand | None` and `Sequence[Operand]`."""
-    variadic = optional = False
+    hint, variadic, optional = declared, False, False
     while typing.get_origin(hint) not in (typing.Annotated, None) and typing.get_args(hint):
         variadic |= typing.get_origin(hint) in (Sequence, list, tuple)
         optional |= type(None) in typing.get_args(hint)
         hint = next(part for part in typing.get_args(hint) if part is not type(None))
     kind = next((mark for mark in getattr(hint, "__metadata__", ()) if isinstance(mark, Kind)), None)
-    return Field(name, kind, variadic, optional)
+    has_default = (field.default, field.default_factory) != (dataclasses.MISSING, dataclasses.MISSING)
+    return Field(field.name, kind, variadic, optional, has_default, declared)
 
 
 _fields: Callable[[Any], tuple[Field, ...]] = functools.cache(_read_fields)

@@ -19,18 +19,20 @@ from samediff.ops.operands import PROMOTED, Kind, Slot, promoted_dtype
 
 Arrays: TypeAlias = tuple[Array, ...]
 # From the gradient of each output (None for zero) to that of each input (None where it was not needed).
-Pullback: TypeAlias = Callable[[Sequence[Array | None]], list[Array | None]]
+# The checks that the rule makes go to the context.
+Pullback: TypeAlias = Callable[[Sequence[Array | None], Context], list[Array | None]]
 
 
 class Invocation:
     """An op with its inputs, converted as its fields ask."""
 
     def __init__(self, op: DifferentialFunction[Any], inputs: Sequence[Any], ctx: Context) -> None:
+        op = op.current()
         self.inputs = inputs
         self.ctx = ctx
         self.kinds = op.input_kinds
         self.dtype = promoted_dtype(self.kinds, [value.dtype for value in inputs])
-        self.has_several_outputs = False
+        self.has_several_outputs: bool = False  # known once the forward pass has been traced
         # With 64 bits off, jnp.zeros(n) or np.sqrt(2) inside an op cannot widen a float32 result.
         dtypes = [v.dtype for v, kind in zip(inputs, self.kinds, strict=True) if kind is not Kind.STATIC]
         dtypes += _dtypes_in(op) if self.dtype is None else [self.dtype, *_dtypes_in(op)]
@@ -50,29 +52,35 @@ class Invocation:
             with jax.enable_x64(self.wide):
                 result, rule = _call(self.op.vjp, self._needing(needs), *self._arguments(self.inputs))
                 outputs = self._outputs(result)
-            return outputs, lambda grads: self._apply_rule(rule, outputs, grads, needs)
+            return outputs, functools.partial(self._apply_rule, rule, outputs, needs)
         if self.op.defines("gradient"):
             outputs = self.run()
-            return outputs, lambda grads: self.gradients(outputs, grads, needs)
+            return outputs, self._written_rule(outputs, needs)
         return self._derive(needs)
 
     def gradients(
         self, outputs: Sequence[Array], grads: Sequence[Array | None], needs: Sequence[bool]
     ) -> list[Array | None]:
         """The gradients of the inputs in `needs`, with no pullback kept from the forward pass."""
+        # The forward pass has made its checks and stores already.
+        again = Invocation(self.op, self.inputs, self.ctx.without_effects())
         if self.op.defines("vjp") or not self.op.defines("gradient"):
-            return self.run_with_pullback(needs)[1](grads)
-        self.has_several_outputs |= len(outputs) > 1
+            return again.run_with_pullback(needs)[1](grads, self.ctx)
+        if len(outputs) == 1:  # it may still be a tuple of one, which only a trace can tell
+            jax.eval_shape(again.run)
+        self.has_several_outputs = len(outputs) > 1 or again.has_several_outputs
+        return self._written_rule(outputs, needs)(grads, self.ctx)
 
+    def _written_rule(self, outputs: Sequence[Array], needs: Sequence[bool]) -> Pullback:
         def rule(grad: Any) -> Any:
-            ctx = self._needing(needs).without_effects()
-            return _call(self.op.gradient, ctx, grad, self._packed(outputs), *self._arguments(self.inputs))
+            arguments = grad, self._packed(outputs), *self._arguments(self.inputs)
+            return _call(self.op.traceable("gradient"), self._needing(needs), *arguments)
 
-        return self._apply_rule(rule, outputs, grads, needs)
+        return functools.partial(self._apply_rule, rule, outputs, needs)
 
     def _forward(self, inputs: Sequence[Any], ctx: Context) -> Arrays:
         with jax.enable_x64(self.wide):
-            return self._outputs(_call(self.op.forward, ctx, *self._arguments(inputs)))
+            return self._outputs(_call(self.op.traceable("forward"), ctx, *self._arguments(inputs)))
 
     def _derive(self, needs: Sequence[bool]) -> tuple[Arrays, Pullback]:
         def forward(varied: list[Array | None]) -> tuple[Any, tuple[Arrays, Effects]]:
@@ -87,7 +95,7 @@ class Invocation:
         outputs, effects = rest
         self.ctx.absorb(effects)
 
-        def pullback(grads: Sequence[Array | None]) -> list[Array | None]:
+        def pullback(grads: Sequence[Array | None], ctx: Context) -> list[Array | None]:
             with jax.enable_x64(self.wide):
                 return list(derived(_zeros_for_missing(grads, floats))[0])
 
@@ -97,11 +105,15 @@ class Invocation:
         self,
         rule: Callable[[Any], Any],
         outputs: Sequence[Array],
-        grads: Sequence[Array | None],
         needs: Sequence[bool],
+        grads: Sequence[Array | None],
+        ctx: Context,
     ) -> list[Array | None]:
+        checks, earlier = self.ctx.effects.checks, len(self.ctx.effects.checks)
         with jax.enable_x64(self.wide):
             found = self._by_position(rule(self._packed(_zeros_for_missing(grads, outputs))))
+            made, checks[earlier:] = checks[earlier:], []
+            ctx.effects.checks.extend(made)
             return [
                 unbroadcast(found.get(position), value) if need else None
                 for position, (value, need) in enumerate(zip(self.inputs, needs, strict=True))
@@ -165,7 +177,14 @@ def unbroadcast(grad: Any, like: Array) -> Array:
     grad = jnp.asarray(grad)
     extra = grad.ndim - like.ndim
     if extra < 0 or any(size not in (1, grad.shape[extra + axis]) for axis, size in enumerate(like.shape)):
-        raise ShapeError(f"Its gradient has shape {grad.shape} for an input of shape {like.shape}.")
+        hint = (
+            " It seems to be transposed."
+            if grad.ndim > 1 and sorted(grad.shape) == sorted(like.shape)
+            else ""
+        )
+        raise ShapeError(
+            f"Its gradient has the shape {list(grad.shape)} for an input of {list(like.shape)}.{hint}"
+        )
     if grad.shape != like.shape:
         ones = [extra + axis for axis, size in enumerate(like.shape) if size == 1]
         grad = grad.sum((*range(extra), *ones)).reshape(like.shape)

@@ -13,7 +13,16 @@ from jax import Array, lax
 from samediff.core.errors import ArgumentError
 from samediff.ops.function import DifferentialFunction
 from samediff.ops.operands import FloatOperand
-from samediff.ops.windows import Padding, Pair, Sweep, channels_last, in_format, pad_image, sweeps
+from samediff.ops.windows import (
+    Padding,
+    Pair,
+    Sweep,
+    channels_last,
+    in_format,
+    pad_image,
+    shifted_views,
+    sweeps,
+)
 
 _MAX_UNROLLED_TAPS = 16
 
@@ -26,6 +35,7 @@ class Pooling(DifferentialFunction, register=False):
     stride: Pair | None = None
     _: KW_ONLY
     padding: Padding = "valid"
+    dilation: Pair = 1
     data_format: str = "NCHW"
 
     def forward(self, x: Array) -> Array:
@@ -34,8 +44,14 @@ class Pooling(DifferentialFunction, register=False):
 
     def sweeps(self, image: Array) -> list[Sweep]:
         """How the window moves over a channels-last image."""
-        axes = sweeps(image, self.kernel, self.kernel if self.stride is None else self.stride, self.padding)
-        if any(max(axis.before, axis.after) >= axis.kernel for axis in axes):
+        axes = sweeps(
+            image,
+            self.kernel,
+            self.kernel if self.stride is None else self.stride,
+            self.padding,
+            self.dilation,
+        )
+        if any(max(axis.before, axis.after) >= axis.extent for axis in axes):
             raise ArgumentError("The padding must be smaller than the kernel, or a window would be empty.")
         return axes
 
@@ -55,18 +71,26 @@ class MaxPooling2D(Pooling):
 
     def tuned(self, platform: str, *inputs: Any) -> DifferentialFunction:
         axes = self.sweeps(channels_last(inputs[0], self.data_format))
-        tiles = all(axis.stride == axis.kernel for axis in axes)
+        tiles = all(axis.stride == axis.kernel and axis.dilation == 1 for axis in axes)
         if platform == "cpu" and tiles and math.prod(axis.kernel for axis in axes) <= _MAX_UNROLLED_TAPS:
             return _CpuMaxPooling2D(**self.field_values())
         return self
 
 
 class AvgPooling2D(Pooling):
-    """The average of each `kernel` window, not counting padding. The options are those of max pooling."""
+    """The average of each `kernel` window, with the options of max pooling.
+
+    Padding is left out of the average, unless `count_padding` has it count as zeros.
+    """
+
+    _: KW_ONLY
+    count_padding: bool = False
 
     accumulates = True
 
     def pool(self, image: Array, axes: Sequence[Sweep]) -> Array:
+        if self.count_padding:
+            return _reduce_windows(image, 0.0, lax.add, axes) / math.prod(axis.kernel for axis in axes)
         counts = _reduce_windows(jnp.ones((1, *image.shape[1:3], 1), image.dtype), 0.0, lax.add, axes)
         return _reduce_windows(image, 0.0, lax.add, axes) / counts
 
@@ -75,8 +99,17 @@ def _reduce_windows(image: Array, start: float, combine: Any, axes: Sequence[Swe
     window = (1, *(axis.kernel for axis in axes), 1)
     strides = (1, *(axis.stride for axis in axes), 1)
     padding = ((0, 0), *((axis.before, axis.after) for axis in axes), (0, 0))
-    result: Array = lax.reduce_window(image, start, combine, window, strides, padding)
+    if combine is lax.max and any(axis.dilation > 1 for axis in axes):  # JAX has no gradient for this
+        return _first_largest(
+            shifted_views(pad_image(image, start, *[(a.before, a.after, 0) for a in axes]), axes)
+        )
+    dilation = (1, *(axis.dilation for axis in axes), 1)
+    result: Array = lax.reduce_window(image, start, combine, window, strides, padding, None, dilation)
     return result
+
+
+def _first_largest(elements: Sequence[Array]) -> Array:
+    return functools.reduce(lambda best, x: jnp.where((x > best) | jnp.isnan(x), x, best), elements)
 
 
 class _CpuMaxPooling2D(MaxPooling2D, register=False):

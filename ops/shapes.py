@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from samediff.core.errors import ShapeError, require_count
+from samediff.core.errors import ShapeError, require_choice, require_count
 from samediff.core.types import FLOAT32, INT64, NDArray, TensorType
 from samediff.ops.function import DifferentialFunction
 from samediff.ops.operands import DTypeAttribute, Operand, StaticOperand, ValueOperand
@@ -176,14 +176,23 @@ class Reverse(DifferentialFunction):
 
 
 class Pad(DifferentialFunction):
-    """`x` with `padding`, a (before, after) pair for each axis, filled with `value`."""
+    """`x` with `padding`, a (before, after) pair for each axis.
+
+    It is filled with `value`, unless `mode` is NumPy's "reflect" or "symmetric".
+    """
 
     x: Operand
     padding: StaticOperand
     value: float = 0
+    mode: str = "constant"
+
+    accumulates = True
 
     def forward(self, x: Array, padding: Any) -> Array:
-        return jnp.pad(x, padding, constant_values=self.value)
+        require_choice("mode", self.mode, ("constant", "reflect", "symmetric"))
+        if self.mode == "constant":
+            return jnp.pad(x, padding, constant_values=self.value)
+        return jnp.pad(x, padding, self.mode)
 
 
 class Concat(DifferentialFunction):

@@ -44,6 +44,8 @@ class Identity(Elementwise):
 class StopGradient(Identity):
     """`x` itself, with no gradient flowing back through it."""
 
+    no_gradient = ("x",)
+
     def forward(self, x: Array) -> Array:
         return lax.stop_gradient(x)
 

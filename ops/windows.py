@@ -83,6 +83,15 @@ def pad_image(image: Array, value: float, *edges: tuple[int, int, int]) -> Array
     return lax.pad(image, image.dtype.type(value), [(0, 0, 0), *edges, *untouched])
 
 
+def shifted_views(padded: Array, axes: Sequence[Sweep]) -> list[Array]:
+    """For each place in the window, row by row, that element of every window of a padded image."""
+    rows, columns = (
+        [slice(start, start + axis.travel, axis.stride) for start in range(0, axis.extent, axis.dilation)]
+        for axis in axes
+    )
+    return [padded[:, row, column] for row in rows for column in columns]
+
+
 def as_pair(what: str, value: Any, minimum: int = 1) -> tuple[int, int]:
     """A setting for the height and the width, given as one integer or as two."""
     pair = value if isinstance(value, tuple | list) else (value, value)

@@ -23,6 +23,7 @@ from samediff.graph.randomness import Randomness
 from samediff.graph.variable import SDVariable, apply, handle
 from samediff.layers import Layers
 from samediff.ops import DifferentialFunction
+from samediff.ops.batching import ShapedLike
 from samediff.storage.codec import decode_graph, encode_graph
 from samediff.storage.container import FilePath, read_file, write_file
 from samediff.training import History, TrainingConfig
@@ -89,6 +90,13 @@ class SameDiff(namespaces.BaseOps):
     def apply(self, op: DifferentialFunction[Out]) -> Out:
         """Add an op, such as one of your own, and give its output."""
         return apply(self._graph, op)
+
+    def straight_through(self, value: Any, surrogate: Reference, *, name: str | None = None) -> SDVariable:
+        """`value`, with the gradient of `surrogate`, which must be finite and have the same shape."""
+        with self._graph.editing():
+            surrogate = self[surrogate]
+            fixed = self.stop_gradient(self.apply(ShapedLike(value, surrogate)))
+            return self.math.add(fixed, surrogate - self.stop_gradient(surrogate), name=name)
 
     def name_scope(self, name: str) -> contextlib.AbstractContextManager[None]:
         """A `with` block that puts `name/` before every name made inside."""

@@ -215,6 +215,23 @@ CASES = [
         padding=((1, 0), (2, 1)),
         value=7,
     ),
+    case(
+        "pad",
+        lambda x, padding, mode: np.pad(x, padding, mode),
+        normal(3, 4),
+        padding=((2, 0), (1, 3)),
+        mode="symmetric",
+    ),
+    case("max_pooling2d", ref.max_pooling2d, normal(2, 2, 6, 7), kernel=2, dilation=(2, 3), padding=1),
+    case(
+        "avg_pooling2d",
+        ref.avg_pooling2d,
+        normal(2, 2, 6, 7),
+        kernel=2,
+        dilation=2,
+        padding=1,
+        count_padding=True,
+    ),
     case("concat", np.concatenate, [normal(2, 3), normal(2, 1)], axis=-1),
     case("stack", np.stack, [normal(2, 3), normal(2, 3)], axis=1),
     case("split", lambda x, parts: tuple(np.split(x, parts)), normal(6, 2), parts=3),
@@ -263,6 +280,9 @@ TESTED_ELSEWHERE = {
     "running_batch_norm": "test_layers.py",
     "stop_gradient": "test_gradients.py",
     "backward": "test_gradients.py",
+    **dict.fromkeys(
+        ["batched", "basis", "unflatten_like", "repeat_like", "shaped_like"], "test_higher_orders.py"
+    ),
     "weight_mask": "test_gradients.py",
     "reduce_mask": "test_gradients.py",
 }

@@ -50,13 +50,15 @@ def depthwise_conv2d(x, weights, bias=None, stride=1, padding="valid", dilation=
 
 
 @either_format
-def max_pooling2d(x, kernel, stride=None, padding="valid"):
-    return windows(x, kernel, stride or kernel, padding, 1, -np.inf).max((4, 5))
+def max_pooling2d(x, kernel, stride=None, padding="valid", dilation=1):
+    return windows(x, kernel, stride or kernel, padding, dilation, -np.inf).max((4, 5))
 
 
 @either_format
-def avg_pooling2d(x, kernel, stride=None, padding="valid"):
-    return np.nanmean(windows(x, kernel, stride or kernel, padding, 1, np.nan), (4, 5))
+def avg_pooling2d(x, kernel, stride=None, padding="valid", dilation=1, count_padding=False):
+    return np.nanmean(
+        windows(x, kernel, stride or kernel, padding, dilation, 0 if count_padding else np.nan), (4, 5)
+    )
 
 
 def layer_norm(x, gain, bias=0, axis=-1, epsilon=1e-5):

@@ -21,7 +21,7 @@ PAGES = [
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("example.py").write_text("".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)))
-    assert runpy.run_path("example.py")["sd"].ops
+    assert {"sd", "ctx"} & set(runpy.run_path("example.py"))
 
 
 def test_the_catalogue_page_lists_every_method(sd):

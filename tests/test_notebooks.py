@@ -57,3 +57,24 @@ def test_a_dropped_loss_is_an_error(shell):
     shell.run_cell("sd.var('w', 1.0)").raise_error()
     with pytest.raises(GraphError, match="'loss' was dropped"):
         shell.user_ns["sd"].calculate_gradients({"x": 1})
+
+
+OP = """
+from samediff.ops import DifferentialFunction, Operand
+class Edited(DifferentialFunction):
+    x: Operand
+    def forward(self, x):
+        return 2 * x
+"""
+
+
+def test_redefining_an_op_takes_effect(shell):
+    shell.run_cell(OP + "y = sd.apply(Edited(x)); slope = sd.grad(y, x)").raise_error()
+    compiled = shell.user_ns["sd"].compile("x", [shell.user_ns["y"], shell.user_ns["slope"]])
+    assert compiled(1) == (2, 2)
+    shell.run_cell(OP.replace("2 * x", "3 * x")).raise_error()
+    assert compiled(1) == (3, 3)
+    for edited in (OP.replace("2 * x", "x[None]"), OP.replace("x: Operand", "x: Operand; k: int")):
+        shell.run_cell(edited).raise_error()
+        with pytest.raises((GraphError, ShapeError), match="this line again"):
+            shell.user_ns["y"].eval({"x": 1})

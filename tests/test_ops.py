@@ -7,6 +7,7 @@ from op_cases import CASES, TESTED_ELSEWHERE
 from references import slope
 
 from samediff import SameDiff
+from samediff.autograd import validate_op
 from samediff.ops import find_op, list_ops
 
 each_case = pytest.mark.parametrize("case", CASES, ids=[f"{case.op}-{n}" for n, case in enumerate(CASES)])
@@ -34,8 +35,8 @@ class Built:
         result = self.case.reference(*self.structure.unflatten(feeds.values()), **self.case.attributes)
         return [np.asarray(value) for value in jax.tree.leaves(result)]
 
-    def values(self, sd=None):
-        return list((sd or self.sd).output(self.feeds, [output.name for output in self.outputs]).values())
+    def values(self):
+        return list(self.sd.output(self.feeds, [output.name for output in self.outputs]).values())
 
     def add_gradients(self):
         loss = sum((out * factor).sum() for out, factor in zip(self.outputs, self.factors, strict=True))
@@ -64,17 +65,19 @@ def test_every_op_has_a_case():
 
 
 @each_case
-def test_values_types_and_saving(case, tmp_path):
+def test_values(case):
     built = Built(case)
-    built.sd.save(tmp_path / "op")
-    loaded = built.values(SameDiff.load(tmp_path / "op"))
-    for output, value, again, expected in zip(
-        built.outputs, built.values(), loaded, built.expected, strict=True
-    ):
-        assert (output.shape, output.dtype) == (value.shape, value.dtype)
+    for value, expected in zip(built.values(), built.expected, strict=True):
         assert (value.shape, value.dtype.kind) == (expected.shape, expected.dtype.kind)
         np.testing.assert_allclose(value, expected, rtol=1e-10, atol=1e-12)
-        np.testing.assert_array_equal(again, value, strict=True)
+
+
+@each_case
+def test_validate_op(case):
+    """Types, gradients, compiled against uncompiled, float32, tuned lowerings and saving."""
+    expected = case.reference(*case.inputs, **case.attributes)
+    report = validate_op(case.op, *case.inputs, expected=expected, **case.attributes)
+    assert not any(check.failed or check.outside_domain for check in report.inputs)
 
 
 @each_case
@@ -95,16 +98,6 @@ def test_gradients_match_finite_differences(case):
         for direction in rng.normal(size=(3, *grad.shape)):
             expected = slope(lambda x, name=name: built.reference_loss(name, x), built.feeds[name], direction)
             assert (grad * direction).sum() == pytest.approx(expected, rel=1e-6, abs=1e-7)
-
-
-@each_gradient
-def test_float32_with_tuned_lowerings_matches_plain_float64(case):
-    results = []
-    for built in (Built(case, "float32"), Built(case, allow_helpers=False)):
-        results.append(built.sd.output(built.feeds, built.outputs, built.add_gradients()).values())
-    for single, double in zip(*results, strict=True):
-        assert single.dtype == np.float32
-        np.testing.assert_allclose(single, double, rtol=1e-4, atol=1e-5 * abs(double).max(initial=1))
 
 
 @pytest.mark.slow

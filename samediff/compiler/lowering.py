@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +11,9 @@ import numpy as np
 from jax import Array
 
 from samediff.core import xla
-from samediff.core.errors import GraphError, RangeError
-from samediff.core.types import NDArray, is_wide
-from samediff.graph.blame import about, blaming
+from samediff.core.errors import GraphError, RangeError, ShapeError
+from samediff.core.types import NDArray, TensorType, is_wide
+from samediff.graph.blame import about, blaming, is_custom
 from samediff.graph.nodes import SameDiffOp, Variable, VariableType
 from samediff.graph.static import static_graph, static_inputs
 from samediff.graph.walk import ancestors, sources
@@ -85,6 +85,8 @@ class Program:
         pullbacks: dict[SameDiffOp, Pullback] = {}
         writers: dict[Variable, SameDiffOp] = {}
         for op in self.ops:
+            if op.outputs[0] in given:  # held at a given value
+                continue
             inputs = [values[variable] for variable in op.inputs]
             ctx = Context(self.training, platform=self.platform, random=random, stream=op.stream)
             with blaming(op, inputs), jax.named_scope(op.name):
@@ -94,9 +96,11 @@ class Program:
                 elif op in self._needs:
                     outputs, pullbacks[op] = Invocation(op.op, inputs, ctx).run_with_pullback(self._needs[op])
                 elif op in self._forward_of:
-                    outputs = _pull_back(op, inputs, pullbacks[self._forward_of[op]])
+                    outputs = _pull_back(op, inputs, pullbacks[self._forward_of[op]], ctx)
                 else:
                     outputs = invoke(Invocation(op.op, inputs, ctx))
+                if is_custom(op):
+                    _require_declared_types(op, outputs)
                 for field_name, value in ctx.effects.stores.items():
                     target = op.operand(field_name)
                     if (first := writers.setdefault(target, op)).stream != op.stream:
@@ -108,25 +112,38 @@ class Program:
         return result
 
     def inspect(self, given: Mapping[Variable, Any], words: NDArray) -> list[NDArray]:
-        """Compile and run once, to look into a failure: raise the first failed check, or give the outputs.
+        """Compile and run once, storing nothing: raise the first failed check, or give the outputs."""
+        return self.inspector(given)(given, words)
+
+    def inspector(
+        self, example: Mapping[Variable, Any]
+    ) -> Callable[[Mapping[Variable, Any], NDArray], list[NDArray]]:
+        """`inspect`, compiled once for values of the shapes of `example`.
 
         The values in the checks' messages are computed only here, so ordinary runs do not pay for them.
         """
-        traced = [variable for variable in given if variable not in self.static_feeds]
+        traced = [v for v in (*self.placeholders, *self.stored) if v not in self.static_feeds]
+        static = {variable: example[variable] for variable in self.static_feeds}
         ops: list[SameDiffOp] = []
 
         def run(arrays: list[Any], words: Any) -> tuple[list[Array], list[Check]]:
-            result = self.run({**given, **dict(zip(traced, arrays, strict=True))}, RandomSource(words))
+            result = self.run(static | dict(zip(traced, arrays, strict=True)), RandomSource(words))
             ops.extend(op for op, _ in result.checks)
             return result.outputs, [check for _, check in result.checks]
 
-        arguments = [given[variable] for variable in traced], words
         with self.tracing():
-            outputs, checks = jax.device_get(xla.compile_lowered(jax.jit(run).lower(*arguments))(*arguments))
-        for op, check in zip(ops, checks, strict=True):
-            if not check.passed:
-                _raise_failed(op, check)
-        return list(outputs)
+            lowered = jax.jit(run).lower([example[variable] for variable in traced], np.zeros(2, np.uint32))
+            compiled = xla.compile_lowered(lowered)
+
+        def inspect(given: Mapping[Variable, Any], words: NDArray) -> list[NDArray]:
+            with self.tracing():
+                outputs, checks = jax.device_get(compiled([given[variable] for variable in traced], words))
+            for op, check in zip(ops, checks, strict=True):
+                if not check.passed:
+                    raise RangeError(about(op, check.text()))
+            return list(outputs)
+
+        return inspect
 
     def _linked_forward(self, op: SameDiffOp) -> SameDiffOp | None:
         """The op whose pullback a backward op can use, so that the forward pass runs only once."""
@@ -139,15 +156,21 @@ class Program:
         return forward if forward.op == op.op.op and forward.inputs == op.inputs[:count] else None
 
 
-def _pull_back(op: SameDiffOp, inputs: Sequence[Any], pullback: Pullback) -> Arrays:
+def _pull_back(op: SameDiffOp, inputs: Sequence[Any], pullback: Pullback, ctx: Context) -> Arrays:
     assert isinstance(op.op, Backward)
     _, _, grads, _ = op.op.arguments(inputs)
-    found = zip(pullback(grads), op.op.needs, strict=True)
+    found = zip(pullback(grads, ctx), op.op.needs, strict=True)
     return tuple(grad for grad, need in found if need and grad is not None)
 
 
-def _raise_failed(op: SameDiffOp, check: Check) -> NoReturn:
-    message = check.message
-    for name, value in check.values.items():
-        message = message.replace(f"{{{name}}}", str(value))
-    raise RangeError(about(op, message))
+def _require_declared_types(op: SameDiffOp, outputs: Arrays) -> None:
+    real = [TensorType(output.shape, output.dtype) for output in outputs]
+    declared = [variable.type for variable in op.outputs]
+    if len(real) != len(declared) or not all(
+        stated.dtype == found.dtype and (stated.admits(found.shape) or 0 in found.shape)
+        for stated, found in zip(declared, real, strict=True)
+    ):
+        raise ShapeError(
+            f"It gave {', '.join(map(str, real))}, but was defined as {', '.join(map(str, declared))}. "
+            "Correct its output_types(), or if its class has changed, run this line again."
+        )

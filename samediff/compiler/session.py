@@ -11,6 +11,7 @@ from samediff.core.errors import FeedError
 from samediff.core.types import NDArray
 from samediff.graph.graph import Graph
 from samediff.graph.nodes import Handle, Variable, VariableType
+from samediff.ops import registry
 
 T = TypeVar("T")
 _MAX_ENTRIES = 256
@@ -24,9 +25,13 @@ class Session:
         self.allow_helpers = allow_helpers
         self._cache: dict[Hashable, Any] = {}
 
+    def version(self) -> Hashable:
+        """Changes whenever what has been compiled may no longer be what is meant."""
+        return self.graph.names.version, self.allow_helpers, len(registry.successors)
+
     def cached(self, build: Callable[..., T], *arguments: Hashable) -> T:
-        """`build(self, *arguments)`, kept for as long as the names and settings stay the same."""
-        key = (build, arguments, self.allow_helpers, self.graph.names.version)
+        """`build(self, *arguments)`, kept for as long as the version stays the same."""
+        key = (build, arguments, self.version())
         found = self._cache.pop(key, None)
         if found is None:
             found = build(self, *arguments)
@@ -37,8 +42,11 @@ class Session:
 
     def program(self, outputs: Sequence[Variable], training: bool) -> Program:
         """The program for outputs that have been rewritten, on the default platform."""
-        platform = xla.default_platform() if self.allow_helpers else None
-        return Program(outputs, training=training, platform=platform)
+        return Program(outputs, training=training, platform=self.platform())
+
+    def platform(self) -> str | None:
+        """The platform to tune ops for, or None for their plain forms."""
+        return xla.default_platform() if self.allow_helpers else None
 
     def function(self, outputs: tuple[Variable, ...], training: bool) -> Function:
         """The function that computes `outputs`."""
@@ -80,7 +88,7 @@ class CompiledFunction:
 
     def __call__(self, *arrays: Any) -> tuple[NDArray, ...]:
         session = self._session
-        if self._prepared_for != (session.graph.names.version, session.allow_helpers):
+        if self._prepared_for != session.version():
             self._prepare()
         check_input_count(self._inputs, arrays)
         return tuple(self._function([arrays[position] for position in self._positions]))
@@ -90,4 +98,4 @@ class CompiledFunction:
         self._inputs, outputs = (tuple(map(session.graph.resolve, handles)) for handles in self._handles)
         self._function = session.function(outputs, self._training)
         self._positions = input_positions(self._inputs, self._function.placeholders)
-        self._prepared_for = session.graph.names.version, session.allow_helpers
+        self._prepared_for = session.version()

@@ -1,5 +1,6 @@
 """Turns what users pass into arrays, refusing any conversion that would change a value."""
 
+import math
 from typing import Any
 
 import jax
@@ -8,6 +9,8 @@ import numpy as np
 
 from samediff.core.errors import DTypeError, SameDiffError
 from samediff.core.types import BOOL, FLOAT32, FLOATS, INT32, INT64, DType, NDArray, as_dtype
+
+_ALIGNMENT = 64  # bytes
 
 
 def as_array(value: Any, what: str, dtype: DType | None = None) -> NDArray:
@@ -87,3 +90,11 @@ def to_device(array: NDArray) -> jax.Array:
         # On a CPU, device_put may share memory with its argument.
         result: jax.Array = jax.device_put(np.array(array, order="C"))
     return result
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DType) -> NDArray:
+    """An array that XLA can read in place, without copying it first."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    return memory[start : start + size].view(dtype).reshape(shape)

@@ -6,6 +6,8 @@ import sys
 import warnings
 from collections.abc import Iterable
 
+import jax
+
 from samediff.core.origin import user_frame
 
 
@@ -55,6 +57,30 @@ class FileFormatError(SameDiffError, ValueError):
 
 class SameDiffWarning(UserWarning):
     """Something is allowed, but is probably not what was meant."""
+
+
+class NoOpNameFoundError(SameDiffError, LookupError):
+    """Another library has no op that matches ours."""
+
+
+def error_class(error: Exception) -> type[SameDiffError]:
+    """The class of ours that fits an error from inside an op."""
+    if isinstance(error, SameDiffError):
+        return type(error)
+    if isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
+        return GraphError
+    if isinstance(error, TypeError) and "dtype" in str(error):
+        return DTypeError
+    # JAX reports shapes that do not fit as any of these.
+    return ShapeError if isinstance(error, TypeError | ValueError | IndexError) else GraphError
+
+
+def reason(error: Exception) -> str:
+    """The message of an error from inside an op, without JAX's note on hidden frames."""
+    text = str(error).partition("\n--------------------")[0] or type(error).__name__
+    if isinstance(error, jax.errors.TracerArrayConversionError):
+        return "NumPy cannot take JAX's traced arrays. Use jax.numpy, or derive the op from NumPyFunction."
+    return text
 
 
 def warn(message: str) -> None:

@@ -20,8 +20,9 @@ BOOL: DType = np.dtype("bool")
 INT32: DType = np.dtype("int32")
 INT64: DType = np.dtype("int64")
 FLOAT32: DType = np.dtype("float32")
+FLOAT64: DType = np.dtype("float64")
 HALVES: frozenset[DType] = frozenset([np.dtype("float16"), np.dtype(jnp.bfloat16)])
-FLOATS: frozenset[DType] = HALVES | {FLOAT32, np.dtype("float64")}
+FLOATS: frozenset[DType] = HALVES | {FLOAT32, FLOAT64}
 INTEGERS: frozenset[DType] = frozenset(
     np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)
 )

@@ -1,23 +1,20 @@
 """Turns a failure inside an op into an error about the user's names and defining line."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import jax
-
-from samediff.core.errors import DTypeError, GraphError, SameDiffError, ShapeError
+from samediff.core.errors import error_class, reason
 from samediff.graph.nodes import SameDiffOp
 from samediff.ops import registry
-from samediff.ops.backward import Backward
+from samediff.ops.backward import Backward, Wrapper
 
 
 def describe(op: SameDiffOp, values: Sequence[Any] | None = None) -> str:
     """An op with its inputs. `values` supplies the sizes that the inputs really have."""
-    if isinstance(op.op, Backward):
-        forward = op.inputs[len(op.op.inputs)].producer
-        if forward is not None:
-            return f"the gradient of {describe(forward)}"
+    if user_op(op) is not op:
+        return f"the gradient of {describe(user_op(op))}"
     shown = [repr(variable) for variable in op.inputs]
     for position, value in enumerate(values or ()):
         variable = op.inputs[position]
@@ -32,25 +29,30 @@ def about(op: SameDiffOp, problem: str, values: Sequence[Any] | None = None) -> 
     return f"In {describe(op, values)}:\n  {problem}\n  defined at {op.origin}"
 
 
+def problem_in(error: BaseException) -> str:
+    """The problem alone, out of an error whose text came from `about`."""
+    match = re.fullmatch(r"In .*?:\n  (.*)\n  defined at .*", str(error), re.DOTALL)
+    return match[1] if match else str(error)
+
+
 @contextlib.contextmanager
 def blaming(op: SameDiffOp, values: Sequence[Any] | None = None) -> Iterator[None]:
     """Raise whatever goes wrong inside as an error about `op`."""
     try:
         yield
     except Exception as error:
-        inner = op.op.op if isinstance(op.op, Backward) else op.op
         # The frames inside an op help only those who wrote it.
-        cause = error if registry.defined_in(type(inner)) else None
-        problem = str(error).partition("\n--------------------")[0] or type(error).__name__
-        raise _error_class(error)(about(op, problem, values)) from cause
+        cause = error if is_custom(op) else None
+        raise error_class(error)(about(op, reason(error), values)) from cause
 
 
-def _error_class(error: Exception) -> type[SameDiffError]:
-    if isinstance(error, SameDiffError):
-        return type(error)
-    if isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
-        return GraphError
-    if isinstance(error, TypeError) and "dtype" in str(error):
-        return DTypeError
-    # JAX reports shapes that do not fit as any of these.
-    return ShapeError if isinstance(error, TypeError | ValueError | IndexError) else GraphError
+def is_custom(op: SameDiffOp) -> bool:
+    """Whether the op runs a user's code."""
+    return registry.defined_in(type(op.op.innermost() if isinstance(op.op, Wrapper) else op.op)) is not None
+
+
+def user_op(op: SameDiffOp) -> SameDiffOp:
+    """The op that a gradient op was made from, or else the op itself."""
+    while isinstance(op.op, Backward) and (forward := op.inputs[len(op.op.inputs)].producer):
+        op = forward
+    return op

@@ -116,6 +116,11 @@ def make_literal(array: NDArray, name: str, origin: Origin) -> Variable:
     return Variable(name, tensor_type, VariableType.CONSTANT, origin, value=value, literal=True)
 
 
+def stand_in(like: Variable, name: str, tensor_type: TensorType | None = None) -> Variable:
+    """A placeholder that is in no graph, with the type of `like` unless another is given."""
+    return Variable(name, tensor_type or like.type, VariableType.PLACEHOLDER, like.origin)
+
+
 def _add_under_free_name(graph: Graph, variable: Variable) -> None:
     if variable.name in graph.names:
         variable.name = graph.names.unused(variable.name)

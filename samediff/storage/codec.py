@@ -86,7 +86,10 @@ def _decode_node(data: Mapping[str, Any], graph: Graph, origin: Origin) -> SameD
 
 
 def _encode_op(op: DifferentialFunction[Any]) -> dict[str, Any]:
+    op = op.current()
     place = registry.defined_in(type(op))
+    if registry.find_op(op.op_name, place) is not type(op):
+        raise FileFormatError(f"A later class is also called {place}, and loading would take that one.")
     fields = {name: _encode_field(value) for name, value in op.field_values().items()}
     return {"op": op.op_name, "fields": fields} | ({"custom": place} if place else {})
 

@@ -1,6 +1,5 @@
 """Checks training data, and copies its batches into the arrays that a device loop reads."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -8,14 +7,12 @@ import numpy as np
 
 from samediff.compiler.feeds import check_shape, converted, ordered_feeds
 from samediff.compiler.lowering import Program
+from samediff.core.arrays import aligned_empty
 from samediff.core.errors import ShapeError
-from samediff.core.types import DType, NDArray
+from samediff.core.types import NDArray
 from samediff.graph.graph import Graph
 from samediff.graph.nodes import Variable
 from samediff.ops.invocation import as_tuples
-
-# XLA reads an array in place only if it starts at a multiple of this many bytes.
-_ALIGNMENT = 64
 
 
 class Signature(NamedTuple):
@@ -71,7 +68,7 @@ class Staging:
 
     def __init__(self, signature: Signature, capacity: int) -> None:
         self._sets = [
-            {v: _aligned((capacity, *shape), v.type.dtype) for v, shape in signature.batched}
+            {v: aligned_empty((capacity, *shape), v.type.dtype) for v, shape in signature.batched}
             for _ in range(2)
         ]
 
@@ -82,10 +79,3 @@ class Staging:
             # With mode="raise", NumPy would go through a second buffer.
             dataset.batched[placeholder].take(rows, axis=0, out=stacked[: len(rows)], mode="clip")
         return list(self._sets[0].values())
-
-
-def _aligned(shape: tuple[int, ...], dtype: DType) -> NDArray:
-    size = math.prod(shape) * dtype.itemsize
-    memory = np.empty(size + _ALIGNMENT, np.uint8)
-    start = -memory.ctypes.data % _ALIGNMENT
-    return memory[start : start + size].view(dtype).reshape(shape)

@@ -1,0 +1,290 @@
+"""`check_gradients`: checks a graph as a whole, and its ops one by one to find those at fault."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from samediff.autograd.probing import Probe
+from samediff.autograd.problem import Problem, RuleError, Setting
+from samediff.autograd.report import Failure, GradientCheckError, Report
+from samediff.autograd.reverse import gradient_path
+from samediff.autograd.slips import likely_slip
+from samediff.autograd.verdicts import Precision, Verdict
+from samediff.autograd.widening import Float64Copy, cast, coarsest_float
+from samediff.compiler.feeds import check_shape, converted, ordered_feeds
+from samediff.compiler.rewrites import rewritten
+from samediff.compiler.session import Session
+from samediff.core.errors import ArgumentError, DTypeError, GraphError, require_choice, require_count
+from samediff.core.types import FLOAT64, FLOATS, DType, NDArray, TensorType
+from samediff.graph.blame import is_custom, problem_in, user_op
+from samediff.graph.building import make_op, stand_in
+from samediff.graph.graph import require_float
+from samediff.graph.nodes import Handle, SameDiffOp, Variable, VariableType
+from samediff.graph.walk import ancestors, sources
+from samediff.ops.operands import Kind
+
+# Inputs are checked by elements, smallest first, while their elements times the graph's stay below this.
+_GRAPH_BUDGET = 10**9
+_OP_BUDGET = 10**8  # for one op by itself
+
+
+class Model(Protocol):
+    """A `SameDiff`, as far as a check needs it."""
+
+    _session: Session
+
+
+def check_gradients(
+    sd: Model,
+    feeds: Mapping[Any, Any] | None = None,
+    *variables: str | Handle,
+    outputs: Sequence[str | Handle] | str | Handle | None = None,
+    order: int = 1,
+    method: str = "auto",
+    training: bool = False,
+    seed: int = 0,
+    raise_on_failure: bool = True,
+) -> Report:
+    """Compare the gradients of the loss, or of `outputs`, with finite differences, in a float64 copy.
+
+    By default that is done for every float variable and placeholder. `order=2` also checks second
+    derivatives. `method` is "elements", "directions", or "auto" to choose by size. A failure raises a
+    `GradientCheckError` that names the op at fault, unless `raise_on_failure` is false.
+    """
+    if not hasattr(sd, "_session"):
+        raise DTypeError(f"check_gradients takes a SameDiff, not {sd!r:.60}. For one op, use validate_op.")
+    graph = sd._session.graph
+    if outputs is None:
+        results = list(graph.losses())
+    else:
+        results = [
+            graph.resolve(each) for each in ([outputs] if isinstance(outputs, str | Handle) else outputs)
+        ]
+    used = sorted(sources(results, ancestors(results)), key=lambda variable: variable.serial)
+    targets = list(dict.fromkeys(map(graph.resolve, variables)))
+    for variable in (*results, *targets):
+        require_float(variable, "have a gradient")
+    for target in targets:
+        if target not in used or target.steers:
+            raise GraphError(f"{target} must be a variable, constant or placeholder that the outputs use.")
+    default = [
+        v for v in used if v.kind is not VariableType.CONSTANT and v.type.dtype in FLOATS and not v.steers
+    ]
+    placeholders = [variable for variable in used if variable.kind is VariableType.PLACEHOLDER]
+    fed = {
+        p: converted(p, value)
+        for p, value in zip(placeholders, ordered_feeds(graph, feeds, placeholders), strict=True)
+    }
+    for placeholder, array in fed.items():
+        check_shape(placeholder, array.shape)
+    report = check_graph(
+        sd._session, results, targets or default, fed, Options(order, method, training, seed)
+    )
+    return finished(report, raise_on_failure)
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The settings of `check_gradients`."""
+
+    order: int
+    method: str
+    training: bool
+    seed: int
+
+    def __post_init__(self) -> None:
+        if self.order not in (1, 2):
+            raise ArgumentError(f"order must be 1 or 2, not {self.order!r}.")
+        require_choice("method", self.method, ("auto", "elements", "directions"))
+        require_count("seed", self.seed, minimum=0)
+
+
+def finished(report: Report, raise_on_failure: bool) -> Report:
+    """The report, unless it has failed and is to be raised."""
+    if raise_on_failure and not report.passed:
+        raise GradientCheckError(report)
+    return report
+
+
+def check_graph(
+    session: Session,
+    outputs: Sequence[Variable],
+    targets: Sequence[Variable],
+    feeds: Mapping[Variable, NDArray],
+    options: Options,
+) -> Report:
+    """Check the gradients of `outputs` for `targets`."""
+    copy = Float64Copy(outputs, feeds)
+    rng = np.random.default_rng(options.seed)
+    setting = Setting(options.training, session.platform(), rng.integers(2**32, size=2, dtype=np.uint32), rng)
+    stable, _ = rewritten([copy.of[output] for output in outputs], for_speed=False)
+    checker = _Checker(stable, {copy.of[t]: t.type.dtype for t in targets}, copy.point, setting, options)
+    return checker.run()
+
+
+class _Outcome(NamedTuple):
+    """The probes of each order up to the first that failed, or the error of a rule at that order."""
+
+    probes: list[list[Probe]]
+    error: BaseException | None = None
+
+    def wrong(self) -> list[Probe]:
+        return [probe for probe in self.probes[-1] if probe.failed]
+
+    def has_kinks(self) -> bool:
+        return any(Verdict.KINK in probe.elements.verdicts for probes in self.probes for probe in probes)
+
+
+class _Checker:
+    def __init__(
+        self,
+        outputs: Sequence[Variable],
+        targets: Mapping[Variable, DType],
+        point: Mapping[Variable, NDArray],
+        setting: Setting,
+        options: Options,
+    ) -> None:
+        self.outputs, self.targets, self.point = outputs, targets, point
+        self.setting, self.options = setting, options
+        self.path = gradient_path(outputs, list(targets))
+        self.report = Report()
+
+    def run(self) -> Report:
+        report = self.report
+        if not self.targets:
+            report.failures.append(
+                Failure("Nothing could be checked: there is no float variable or placeholder.")
+            )
+            return report
+        # A user's op is always checked by itself too: the rest of the graph could hide or cancel its fault.
+        custom = [op for op in self.path if is_custom(op)]
+        inputs = self._inputs_of(custom)
+        precisions = {op: Precision(coarsest_float(op, inputs[op], self.setting.training)) for op in custom}
+        for op, precision in precisions.items():
+            if precision.dtype != FLOAT64:
+                report.notes.append(
+                    f"{op.name!r} rounds to {precision.dtype}, so a larger step was used, and errors below "
+                    f"{precision.tolerance:.1%} may pass."
+                )
+        precision = max([Precision(FLOAT64), *precisions.values()], key=lambda each: each.epsilon)
+        whole = self._examine(self.outputs, list(self.targets), self.point, precision, _GRAPH_BUDGET)
+        for order, probes in enumerate(whole.probes, 1):
+            report.inputs += [probe.summary(self.targets[probe.target], order) for probe in probes]
+        alone = [self._check_op(op, inputs[op], precisions[op]) for op in custom]
+        if not report.failures and (whole.wrong() or whole.error):
+            built_in = self._inputs_of([op for op in self.path if op not in precisions])
+            alone += [self._check_op(op, values, Precision(FLOAT64)) for op, values in built_in.items()]
+        if not report.failures:
+            self._conclude(whole, any(outcome.has_kinks() for outcome in alone))
+        return report
+
+    def _conclude(self, whole: _Outcome, has_kinks: bool) -> None:
+        """Judge the graph, when each of its ops is right by itself."""
+        report, order = self.report, len(whole.probes)
+        if whole.error:
+            report.failures.append(Failure(str(whole.error), order=order))
+        elif whole.wrong() and has_kinks:
+            report.notes.append(
+                "Every op is right by itself. The differences come from kinks, at which the chain rule "
+                "need not give the slope of the whole."
+            )
+        else:
+            for probe in whole.wrong():
+                slip = "No op is wrong by itself, so the graph may be too ill-conditioned here to measure."
+                report.failures.append(
+                    Failure(slip, None, None, None, repr(probe.target.name), *probe.worst(), order)
+                )
+        if not report.failures and not any(check.passed for check in report.inputs if check.order == order):
+            report.failures.append(
+                Failure(
+                    "Nothing could be checked at these values. Try others, off kinks and inside the domain."
+                )
+            )
+
+    def _inputs_of(self, ops: Sequence[SameDiffOp]) -> dict[SameDiffOp, list[NDArray]]:
+        wanted = list(dict.fromkeys(variable for op in ops for variable in op.inputs))
+        found = self.setting.program(wanted).inspect(self.point, self.setting.words) if wanted else []
+        values = dict(zip(wanted, found, strict=True))
+        return {op: [values[variable] for variable in op.inputs] for op in ops}
+
+    def _check_op(self, op: SameDiffOp, values: Sequence[NDArray], precision: Precision) -> _Outcome:
+        """Check one op by itself, at the values that it has in the graph."""
+        point, inputs, targets = {}, [], []
+        for position, (variable, value, label) in enumerate(zip(op.inputs, values, _labels(op), strict=True)):
+            if op.op.input_kinds[position] is Kind.STATIC:
+                inputs.append(
+                    Variable(
+                        label, variable.type, VariableType.CONSTANT, op.origin, value=value, steers=(op,)
+                    )
+                )
+                continue
+            source = stand_in(
+                variable, label, TensorType(value.shape, FLOAT64 if value.dtype in FLOATS else value.dtype)
+            )
+            point[source] = value.astype(source.type.dtype)
+            inputs.append(cast(source, value.dtype))
+            targets += [source] * self.path[op][position]
+        alone = make_op(op.op, inputs, op.name, op.origin, op.stream)
+        outputs = [cast(output, FLOAT64) for output in alone.outputs if output.type.dtype in FLOATS]
+        outcome = self._examine(outputs, targets, point, precision, _OP_BUDGET)
+        blamed = user_op(op)
+        # The gradient of a gradient op is a higher derivative of the user's op.
+        order = len(outcome.probes) + (blamed is not op)
+        who = blamed.name, blamed.op.op_name, str(blamed.origin)
+        if outcome.error:
+            problem = problem_in(outcome.error)
+            self.report.failures.append(
+                Failure(
+                    f"Its rule cannot be {'run' if order == 1 else 'differentiated'}. {problem}",
+                    *who,
+                    order=order,
+                )
+            )
+        for probe in outcome.wrong():
+            slip = likely_slip(probe) if order == 1 else _SECOND_ORDER_SLIP
+            self.report.failures.append(Failure(slip, *who, probe.target.name, *probe.worst(), order))
+        return outcome
+
+    def _examine(
+        self,
+        outputs: Sequence[Variable],
+        targets: Sequence[Variable],
+        point: Mapping[Variable, NDArray],
+        precision: Precision,
+        budget: int,
+    ) -> _Outcome:
+        outcome = _Outcome([])
+        for _ in range(self.options.order):
+            try:
+                problem = Problem(outputs, targets, point, self.setting)
+            except RuleError as error:
+                return _Outcome([*outcome.probes, []], error.__cause__)
+            thorough = self._by_elements(problem, budget)
+            outcome.probes.append(
+                [Probe(problem, target, precision, target in thorough) for target in targets]
+            )
+            if outcome.wrong():
+                break
+            # The second order is the first order of the gradients.
+            outputs, point = problem.grads, problem.seeded(problem.cotangents)
+        return outcome
+
+    def _by_elements(self, problem: Problem, budget: int) -> set[Variable]:
+        if self.options.method != "auto":
+            return set(problem.targets if self.options.method == "elements" else ())
+        ordered = sorted(problem.targets, key=lambda target: problem.point[target].size)
+        costs = np.cumsum([float(problem.point[target].size) * problem.work for target in ordered])
+        return {target for target, cost in zip(ordered, costs, strict=True) if cost <= budget}
+
+
+_SECOND_ORDER_SLIP = (
+    "Likely slip: the rule hides from JAX how it depends on its inputs, with stop_gradient or a custom rule."
+)
+
+
+def _labels(op: SameDiffOp) -> list[str]:
+    """Each input as the field that holds it and the variable in it, such as x ('hidden')."""
+    pairs = zip(op.op.fields_by_position, op.inputs, strict=True)
+    return [v.name if field.name == v.name else f"{field.name} ({v.name!r})" for field, v in pairs]

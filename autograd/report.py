@@ -1,0 +1,139 @@
+"""What a check found, as data, as text and as HTML."""
+
+import html
+from dataclasses import dataclass, field
+
+from samediff.core.errors import SameDiffError
+
+Position = tuple[int, ...]
+_SHOWN = 4
+
+
+@dataclass
+class InputCheck:
+    """How the gradient for one variable fared.
+
+    `method` is "elements" or "directions", and `passed` and `failed` count those. The lists hold elements
+    that could not be judged; with directions, only a sample of elements is looked at.
+    """
+
+    name: str
+    type: str
+    method: str
+    order: int = 1
+    passed: int = 0
+    failed: int = 0
+    kinks: list[Position] = field(default_factory=list)
+    outside_domain: list[Position] = field(default_factory=list)
+    too_small: list[Position] = field(default_factory=list)
+
+    def row(self) -> tuple[str, str, str]:
+        """The variable, the result, and what was left out."""
+        name = f"{self.name} {self.type}" + (" (second order)" if self.order > 1 else "")
+        result = f"{self.passed:,} {self.method} agree" + (f", {self.failed:,} differ" if self.failed else "")
+        left_out = {
+            "kink": self.kinks,
+            "outside the domain": self.outside_domain,
+            "too small to measure": self.too_small,
+        }
+        return (
+            name,
+            result,
+            "; ".join(f"{why} at {_listing(where)}" for why, where in left_out.items() if where),
+        )
+
+
+@dataclass
+class Failure:
+    """One fault. `slip` says what probably went wrong, and `op` is None if no single op is at fault.
+
+    For a wrong gradient, `analytic` is what the rule gave and `numeric` what finite differences gave, for
+    the worst element `index` of `input`, under a random incoming gradient.
+    """
+
+    slip: str
+    op: str | None = None
+    op_type: str | None = None
+    origin: str | None = None
+    input: str | None = None
+    index: Position | None = None
+    analytic: float | None = None
+    numeric: float | None = None
+    order: int = 1
+
+    def lines(self) -> list[str]:
+        """A heading, then the details."""
+        subject = "The graph" if self.op is None else f"{self.op_type} {self.op!r}"
+        kind = "second derivative" if self.order > 1 else "gradient"
+        lines = [
+            f"{subject} has a wrong {kind} for {self.input}." if self.input else f"{subject} is at fault."
+        ]
+        if self.index is not None:
+            place = f"element {list(self.index)}" if self.index else "value"
+            lines.append(
+                f"Worst {place}: {self.analytic:.7g} by the rule, {self.numeric:.7g} by finite differences."
+            )
+        return [*lines, *self.slip.splitlines(), *([f"defined at {self.origin}"] if self.origin else [])]
+
+
+@dataclass
+class Report:
+    """The result of `check_gradients` or `validate_op`. It is true if it passed."""
+
+    inputs: list[InputCheck] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        """Whether something could be checked, and nothing was wrong."""
+        return not self.failures
+
+    @property
+    def faulty_ops(self) -> list[str]:
+        """The names of the ops that are at fault."""
+        return list(dict.fromkeys(failure.op for failure in self.failures if failure.op is not None))
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        parts = [self._verdict(), *("\n  ".join(failure.lines()) for failure in self.failures)]
+        rows = [check.row() for check in self.inputs]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        parts.append("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+        return "\n\n".join(filter(None, [*parts, "\n".join(self.notes)]))
+
+    def _repr_html_(self) -> str:
+        escape = html.escape
+        colour = "#2da44e" if self.passed else "#e5534b"
+        parts = [f"<p><b>{escape(self._verdict())}</b></p>"]
+        for heading, *details in (failure.lines() for failure in self.failures):
+            parts.append(f"<p><b>{escape(heading)}</b><br>{'<br>'.join(map(escape, details))}</p>")
+        rows = (
+            "".join(f'<td style="text-align:left">{escape(cell)}</td>' for cell in c.row())
+            for c in self.inputs
+        )
+        parts.append(f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>")
+        parts += [f"<p>{escape(note)}</p>" for note in self.notes]
+        return f'<div style="border-left:4px solid {colour};padding-left:1em">{"".join(parts)}</div>'
+
+    def _verdict(self) -> str:
+        if self.passed:
+            return "The check passed."
+        return "The check failed" + (
+            f" at {', '.join(map(repr, self.faulty_ops))}." if self.faulty_ops else "."
+        )
+
+
+class GradientCheckError(SameDiffError, AssertionError):
+    """A check failed. `report` has the details."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+
+def _listing(positions: list[Position]) -> str:
+    shown = ", ".join(str(list(position)) for position in positions[:_SHOWN])
+    return shown + (f" and {len(positions) - _SHOWN:,} more" if len(positions) > _SHOWN else "")

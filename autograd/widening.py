@@ -1,0 +1,105 @@
+"""A float64 copy of a graph, for finite differences."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from samediff.core import xla
+from samediff.core.arrays import fits
+from samediff.core.errors import SameDiffError
+from samediff.core.types import FLOAT32, FLOAT64, FLOATS, DType, NDArray, TensorType
+from samediff.graph.building import derive, make_op, stand_in
+from samediff.graph.nodes import SameDiffOp, Variable
+from samediff.graph.walk import ancestors, sources
+from samediff.ops import Context, DifferentialFunction, NumPyFunction
+from samediff.ops.context import RandomSource
+from samediff.ops.invocation import Invocation
+from samediff.ops.operands import Kind
+from samediff.ops.unary import CastTo
+
+
+class Float64Copy:
+    """The ops behind `outputs` with every float as float64, and every source as a placeholder.
+
+    `of` maps the original variables to their copies, and `point` the new placeholders to their values.
+    Nothing that runs in the copy can change the original.
+    """
+
+    def __init__(self, outputs: Sequence[Variable], feeds: Mapping[Variable, NDArray]) -> None:
+        ops = ancestors(outputs)
+        self.of: dict[Variable, Variable] = {}
+        self.point: dict[Variable, NDArray] = {}
+        for source in sources(outputs, ops):
+            value = np.asarray(feeds[source] if source.value is None else source.value)
+            # What steers a shape is never stored to, and its value is needed to infer shapes again.
+            copy = source if source.steers else stand_in(source, source.name, _widened(source.type))
+            self.of[source], self.point[copy] = copy, value.astype(copy.type.dtype, order="C")
+        for op in ops:
+            self.of.update(zip(op.outputs, self._copy(op), strict=True))
+
+    def _copy(self, op: SameDiffOp) -> list[Variable]:
+        inputs = [self.of[variable] for variable in op.inputs]
+        try:
+            copy = make_op(_with_float64(op.op), inputs, op.name, op.origin, op.stream)
+        except SameDiffError:  # it refuses float64, so it runs in its own dtype between two casts
+            inputs = [cast(new, old.type.dtype) for new, old in zip(inputs, op.inputs, strict=True)]
+            copy = make_op(op.op, inputs, op.name, op.origin, op.stream)
+        return [cast(output, _widened(output.type).dtype) for output in copy.outputs]
+
+
+def coarsest_float(op: SameDiffOp, inputs: Sequence[NDArray], training: bool) -> DType:
+    """The least precise dtype that an op rounds to, in its forward pass or in its rule."""
+
+    def trace(words: Any) -> Any:
+        ctx = Context(training, random=RandomSource(words))
+        needs = [
+            value.dtype in FLOATS and kind is not Kind.STATIC
+            for value, kind in zip(inputs, op.op.input_kinds, strict=True)
+        ]
+        outputs, pullback = Invocation(op.op, inputs, ctx).run_with_pullback(needs)
+        return outputs, pullback([out if out.dtype in FLOATS else None for out in outputs], ctx)
+
+    try:
+        with xla.tracing(wide=True):
+            program = str(jax.make_jaxpr(trace)(np.zeros(2, np.uint32)))
+    except Exception:  # a rule that cannot run is reported when it is checked
+        program = ""
+    dtypes = [np.dtype(name) for name in re.findall(r"new_dtype=(b?float\d+)", program)]
+    if isinstance(op.op, NumPyFunction) and _gives_float32_values(op, inputs):
+        dtypes.append(FLOAT32)
+    dtypes += [variable.type.dtype for variable in (*op.inputs, *op.outputs)]
+    return max((FLOAT64, *(d for d in dtypes if d in FLOATS)), key=lambda d: float(jax.numpy.finfo(d).eps))
+
+
+def _gives_float32_values(op: SameDiffOp, inputs: Sequence[NDArray]) -> bool:
+    """Code on the host cannot be looked into, but it shows when its results have only float32's digits."""
+    nudged = [value * (1 + 1e-9) if value.dtype == FLOAT64 else value for value in inputs]
+    with xla.tracing(wide=True):
+        outputs = [
+            np.ravel(out) for out in Invocation(op.op, nudged, Context()).run() if out.dtype == FLOAT64
+        ]
+    values = np.concatenate([np.empty(0), *outputs])
+    values = values[np.isfinite(values) & (values != np.round(values))]
+    return bool(values.size and fits(values, FLOAT32) and (values == values.astype(FLOAT32)).all())
+
+
+def _widened(tensor_type: TensorType) -> TensorType:
+    return tensor_type._replace(dtype=FLOAT64) if tensor_type.dtype in FLOATS else tensor_type
+
+
+def cast(variable: Variable, dtype: DType) -> Variable:
+    """The variable in a dtype, by an op that is in no graph."""
+    return variable if variable.type.dtype == dtype else derive(CastTo(variable, dtype), variable)
+
+
+def _with_float64(op: DifferentialFunction[Any]) -> DifferentialFunction[Any]:
+    changes: dict[str, Any] = {}
+    for name, value in op.field_values().items():
+        if isinstance(value, DifferentialFunction):
+            changes[name] = _with_float64(value)
+        elif isinstance(value, np.dtype) and value in FLOATS:
+            changes[name] = FLOAT64
+    return op.replace(**changes) if changes else op

@@ -1,0 +1,170 @@
+"""Runs an op by name on the contents of an `OpContext`."""
+
+import functools
+import secrets
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from samediff.core import xla
+from samediff.core.errors import ArgumentError, DTypeError, RangeError, ShapeError, error_class, reason
+from samediff.core.types import NDArray, TensorType, as_dtype
+from samediff.ops import registry
+from samediff.ops.context import Check, Context, RandomSource
+from samediff.ops.descriptor import can_run_in_place
+from samediff.ops.function import DifferentialFunction
+from samediff.ops.invocation import Invocation, as_tuples
+from samediff.ops.native import Entry, look_up
+from samediff.ops.op_context import ContextState, ExecutionMode, OpContext
+from samediff.ops.operands import PROMOTED, Kind, Slot, literal_array
+from samediff.ops.registry import OpClass
+
+_UNUSED_WORDS = np.zeros(2, np.uint32)
+
+
+class _Call(NamedTuple):
+    """Everything that an executable depends on."""
+
+    entry: Entry
+    types: tuple[tuple[tuple[int, ...], Any], ...]
+    static: tuple[tuple[int, Any], ...]  # the inputs that are read when compiling, with their values
+    arguments: tuple[tuple[str, tuple[Any, ...]], ...]
+    attributes: tuple[tuple[str, Any, type], ...]
+    training: bool
+    allow_helpers: bool
+    in_place: bool
+
+
+class _Executable(NamedTuple):
+    run: jax.stages.Compiled
+    random: bool
+    outputs: list[TensorType]
+
+
+def execute(op: str | OpClass, context: OpContext, /, **attributes: Any) -> None:
+    """Run an op, given by our name, ND4J's name or its class, and leave its outputs in the context.
+
+    `attributes` are for fields that no list of arguments can hold, such as text.
+    """
+    state, inputs = context.state, context.device_arrays().inputs
+    entry = look_up(op)
+    call = _Call(
+        entry,
+        tuple((array.shape, array.dtype) for array in inputs),
+        tuple((n, as_tuples(np.asarray(inputs[n]).tolist())) for n in _static_positions(entry, state)),
+        tuple(state.arguments.items()),
+        tuple((name, as_tuples(value), type(value)) for name, value in attributes.items()),
+        state.mode is ExecutionMode.TRAINING,
+        state.allow_helpers,
+        state.in_place,
+    )
+    executable = _compile(call)
+    _check_destinations(entry.name, state, executable.outputs)
+    with jax.enable_x64(True):
+        outputs, checks = executable.run(_words(state) if executable.random else _UNUSED_WORDS, *inputs)
+    for check in checks:
+        if not np.asarray(check.passed):
+            raise RangeError(f"In {entry.name}: {check.text()}")
+    state.results = tuple(outputs)
+    if state.in_place:
+        state.inputs[0] = outputs[0]
+    for index, destination in state.destinations.items():
+        np.copyto(destination, np.asarray(outputs[index]).reshape(destination.shape), casting="unsafe")
+
+
+def _static_positions(entry: Entry, state: ContextState) -> list[int]:
+    count = len(state.inputs)
+    if entry.name == "concat" and state.arguments["b"] == (True,):
+        return [count - 1]
+    arguments = entry.layout.groups.get("inputs", ())
+    return [position for position, argument in enumerate(arguments[:count]) if argument.static]
+
+
+@functools.lru_cache(maxsize=1024)
+def _compile(call: _Call) -> _Executable:
+    name, op_class, layout = call.entry
+    arguments = {key: value for key, value, _ in call.attributes}
+    layout.named(name, "inputs", call.types)  # so that a wrong count is reported in plain words
+    for group, values in call.arguments:
+        arguments = layout.named(name, group, values) | arguments
+    platform = xla.default_platform() if call.allow_helpers else None
+    random = RandomSource()
+
+    def run(words: Array, *inputs: Any) -> tuple[list[Array], list[Check]]:
+        random.words = words
+        ctx = Context(call.training, platform=platform, random=random)
+        given = list(map(dict(call.static).get, range(len(inputs)), inputs))
+        result = layout.build(
+            functools.partial(_run_op, ctx), op_class, **layout.named(name, "inputs", given), **arguments
+        )
+        return jax.tree.leaves(result), ctx.effects.checks
+
+    types = [jax.ShapeDtypeStruct(*array) for array in call.types]
+    with xla.tracing(wide=True):
+        try:
+            lowered = jax.jit(run).lower(_UNUSED_WORDS, *types)
+        except Exception as error:
+            shown = ", ".join(str(TensorType(*array)) for array in call.types)
+            cause = error if registry.defined_in(op_class) else None
+            raise error_class(error)(f"In {name} of {shown}: {reason(error)}") from cause
+        results, checks = lowered.out_info
+        outputs = [TensorType(result.shape, result.dtype) for result in results]
+        if call.in_place:
+            if not can_run_in_place(op_class) or call.types[0] != outputs[0]:
+                raise ArgumentError(
+                    f"{name} cannot run in place: its result {outputs[0]} cannot replace its first input."
+                )
+            if not checks:  # a failed check must leave the input as it was
+                lowered = jax.jit(run, donate_argnums=1).lower(_UNUSED_WORDS, *types)
+        return _Executable(xla.compile_lowered(lowered), random.used, outputs)
+
+
+def _run_op(ctx: Context, op: DifferentialFunction[Any]) -> Any:
+    """Run an op whose input fields hold arrays or numbers."""
+    operands: list[tuple[Kind, Any]] = []
+
+    def slot(kind: Kind, value: Any) -> Slot | None:
+        if value is None:
+            return None
+        operands.append((kind, value))
+        return Slot(len(operands) - 1)
+
+    changes: dict[str, Any] = {}
+    for field in op.fields():
+        value = getattr(op, field.name)
+        if field.kind is Kind.DTYPE:
+            changes[field.name] = as_dtype(value)
+        elif field.kind not in (None, Kind.STATIC):
+            assert field.kind is not None
+            changes[field.name] = (
+                tuple(slot(field.kind, item) for item in value) if field.variadic else slot(field.kind, value)
+            )
+    beside = [value.dtype for kind, value in operands if isinstance(value, Array) and kind in PROMOTED]
+    inputs = [
+        v if isinstance(v, Array) else literal_array(v, kind, beside, "An argument") for kind, v in operands
+    ]
+    invocation = Invocation(op.replace(**changes), inputs, ctx)
+    outputs = invocation.run()
+    return outputs if invocation.has_several_outputs else outputs[0]
+
+
+def _check_destinations(name: str, state: ContextState, outputs: Sequence[TensorType]) -> None:
+    for index, array in state.destinations.items():
+        if index >= len(outputs):
+            raise ArgumentError(f"An array is set for output {index}, but {name} has only {len(outputs)}.")
+        given, wanted = TensorType(array.shape, array.dtype), outputs[index]
+        problem = f"Output {index} of {name} is {wanted}, but the array that is set for it is {given}."
+        if array.size != np.prod(np.array(wanted.shape, int)) or (
+            state.check_destinations and given.shape != wanted.shape
+        ):
+            raise ShapeError(problem)
+        if state.check_destinations and given.dtype != wanted.dtype:
+            raise DTypeError(problem)
+
+
+def _words(state: ContextState) -> NDArray:
+    seeds = [seed % 2**64 for seed in state.rng_states] if state.rng_states else secrets.randbits(64)
+    return np.random.SeedSequence(seeds).generate_state(2)
