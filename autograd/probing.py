@@ -7,7 +7,7 @@ import numpy as np
 
 from samediff.autograd.problem import Move, Problem
 from samediff.autograd.report import InputCheck, Position
-from samediff.autograd.verdicts import Measure, Precision, Slopes, Verdict, judge
+from samediff.autograd.verdicts import BOTH_SIDES, Measure, Precision, Slopes, Verdict, judge
 from samediff.core.types import DType, NDArray, TensorType
 from samediff.graph.nodes import Variable
 
@@ -77,12 +77,14 @@ class Probe:
         )
 
     def _judge_elements(self, positions: NDArray) -> Elements:
-        def measure(which: NDArray, step: float) -> Slopes:
+        def measure(which: NDArray, step: float, sides: tuple[int, ...]) -> Slopes:
             chosen = positions[which]
             values = self.values[chosen]
             steps = (values + step * self.scales[chosen]) - values  # what is left of the step after rounding
-            moved = np.concatenate([values - steps, values + steps])
-            return self._slopes(zip(np.tile(chosen, 2).tolist(), moved.tolist(), strict=True), steps)
+            moved = np.concatenate([values + side * steps for side in sides])
+            return self._slopes(
+                zip(np.tile(chosen, len(sides)).tolist(), moved.tolist(), strict=True), steps, sides
+            )
 
         return Elements(positions, *judge(self.analytic[positions], measure, self.precision))
 
@@ -111,24 +113,24 @@ class Probe:
             halves = np.zeros((2, len(direction)))
             for half, part in zip(halves, parts, strict=True):
                 half[part] = direction[part]
-            left, right, _ = self._along(halves)(np.arange(2), self.precision.step)
+            left, right, _ = self._along(halves)(np.arange(2), self.precision.step, BOTH_SIDES)
             expected = [direction[part] @ self.analytic[part] for part in parts]
             support = parts[np.nan_to_num(abs((left + right) / 2 - expected)).argmax()]
         return int(support[0])
 
     def _along(self, directions: NDArray) -> Measure:
-        def measure(which: NDArray, step: float) -> Slopes:
+        def measure(which: NDArray, step: float, sides: tuple[int, ...]) -> Slopes:
             moves = (
-                (slice(None), self.values + sign * step * directions[n]) for sign in (-1, 1) for n in which
+                (slice(None), self.values + sign * step * directions[n]) for sign in sides for n in which
             )
-            return self._slopes(moves, step)
+            return self._slopes(moves, step, sides)
 
         return measure
 
-    def _slopes(self, moves: Iterable[Move], steps: NDArray | float) -> Slopes:
-        """`moves` has every step back, and then every step forward."""
-        changes, sizes = (part.reshape(2, -1) for part in self.problem.changes(self.target, moves))
-        return Slopes(-changes[0] / steps, changes[1] / steps, sizes.max(0) / steps)
+    def _slopes(self, moves: Iterable[Move], steps: NDArray | float, sides: tuple[int, ...]) -> Slopes:
+        """`moves` has every step to the first side, and then every step to the next."""
+        changes, sizes = (part.reshape(len(sides), -1) for part in self.problem.changes(self.target, moves))
+        return Slopes(sides[0] * changes[0] / steps, sides[-1] * changes[-1] / steps, sizes.max(0) / steps)
 
     def _unravel(self, positions: NDArray) -> list[Position]:
         if not self.shape or not len(positions):

@@ -18,6 +18,8 @@ _ABOVE, _BELOW = 2, 5
 # Rounding errors in a graph are taken to be this many times those of its outputs.
 _NOISE_FACTOR = 16
 _BATCH = 32
+_ALWAYS_BOTH_SIDES = 1000
+BOTH_SIDES = (-1, 1)
 
 
 class Verdict(enum.IntEnum):
@@ -51,14 +53,15 @@ class Slopes(NamedTuple):
     size: NDArray
 
 
-# Measures some of the derivatives, given by their positions, with a step relative to the input's size.
-Measure: TypeAlias = Callable[[NDArray, float], Slopes]
+# Measures some of the derivatives, given by their positions, with a step relative to the input's size,
+# to the given sides. One side stands for both.
+Measure: TypeAlias = Callable[[NDArray, float, tuple[int, ...]], Slopes]
 
 
 def judge(analytic: NDArray, measure: Measure, precision: Precision) -> tuple[NDArray, NDArray]:
     """A verdict and a measured value for each of the derivatives `analytic`."""
     with np.errstate(all="ignore"):
-        first = _Measured(analytic, measure(np.arange(len(analytic)), precision.step), precision)
+        first = _Measured(analytic, _first_slopes(analytic, measure, precision), precision)
         both = abs(np.concatenate([analytic, first.central]))
         scale = both[np.isfinite(both)].max(initial=0)
         flat = (analytic == 0) & (first.steepest == 0)
@@ -69,13 +72,24 @@ def judge(analytic: NDArray, measure: Measure, precision: Precision) -> tuple[ND
         steps = precision.step * precision.ratio ** np.arange(_ABOVE, -_BELOW - 1, -1)
         for start in range(0, len(doubtful), _BATCH):
             batch, rest = doubtful[start : start + _BATCH], doubtful[start + _BATCH :]
-            ladder = Slopes(*np.stack([measure(batch, step) for step in steps], axis=1))
+            ladder = Slopes(*np.stack([measure(batch, step, BOTH_SIDES) for step in steps], axis=1))
             verdicts[batch], numeric[batch] = _climb(_Measured(analytic[batch], ladder, precision), scale)
             if (verdicts[batch] == Verdict.FAILED).any():  # the worst is known, so the rest is only counted
                 verdicts[rest[first.straight[rest] & ~first.agrees[rest]]] = Verdict.FAILED
                 verdicts[rest[~first.straight[rest]]] = Verdict.KINK
                 break
     return verdicts, numeric
+
+
+def _first_slopes(analytic: NDArray, measure: Measure, precision: Precision) -> Slopes:
+    """Of many derivatives, those that agree on their right side are spared the left one."""
+    everything = np.arange(len(analytic))
+    if len(analytic) <= _ALWAYS_BOTH_SIDES:
+        return measure(everything, precision.step, BOTH_SIDES)
+    slopes = np.stack(measure(everything, precision.step, (1,)))
+    again = everything[~_Measured(analytic, Slopes(*slopes), precision).agrees]
+    slopes[:, again] = measure(again, precision.step, BOTH_SIDES)
+    return Slopes(*slopes)
 
 
 class _Measured:

@@ -35,7 +35,8 @@ class Float64Copy:
         for source in sources(outputs, ops):
             value = np.asarray(feeds[source] if source.value is None else source.value)
             # What steers a shape is never stored to, and its value is needed to infer shapes again.
-            copy = source if source.steers else stand_in(source, source.name, _widened(source.type))
+            real = _widened(TensorType(value.shape, value.dtype))
+            copy = source if source.steers else stand_in(source, source.name, real)
             self.of[source], self.point[copy] = copy, value.astype(copy.type.dtype, order="C")
         for op in ops:
             self.of.update(zip(op.outputs, self._copy(op), strict=True))

@@ -215,6 +215,10 @@ def test_large_inputs_go_by_directions_down_to_the_element(sd):
     right, bad = x**3, sd.apply(unary(jnp.square, lambda g, x: 2 * g * x * wrong)(x))
     (check,) = check_gradients(sd, outputs=right).inputs
     assert (check.method, check.passed) == ("directions", 3)
+    part = sd.var("part", x.value[100:140, 20:60])
+    some = sd.apply(unary(jnp.square, lambda g, x: 2 * g * x * wrong[100:140, 20:60])(part))
+    (check,) = check_gradients(sd, outputs=some, raise_on_failure=False).inputs
+    assert (check.method, check.passed, check.failed) == ("elements", 1599, 1)
     assert check_gradients(sd, outputs=[bad], raise_on_failure=False).failures[0].index == (123, 45)
 
 
