@@ -9,9 +9,9 @@ import numpy as np
 from samediff.autograd.probing import Probe
 from samediff.autograd.problem import Problem, RuleError, Setting
 from samediff.autograd.report import Failure, GradientCheckError, Report
-from samediff.autograd.reverse import gradient_path
+from samediff.autograd.reverse import gradient_graph, gradient_path
 from samediff.autograd.slips import likely_slip
-from samediff.autograd.verdicts import Precision, Verdict
+from samediff.autograd.verdicts import Precision, Verdict, first_difference
 from samediff.autograd.widening import Float64Copy, cast, coarsest_float
 from samediff.compiler.feeds import check_shape, converted, ordered_feeds
 from samediff.compiler.rewrites import rewritten
@@ -133,8 +133,9 @@ class _Outcome(NamedTuple):
     def wrong(self) -> list[Probe]:
         return [probe for probe in self.probes[-1] if probe.failed]
 
-    def has_kinks(self) -> bool:
-        return any(Verdict.KINK in probe.elements.verdicts for probes in self.probes for probe in probes)
+    def is_unsure(self) -> bool:
+        verdicts = [probe.elements.verdicts for probes in self.probes for probe in probes]
+        return any(np.isin(each, (Verdict.KINK, Verdict.TOO_SMALL)).any() for each in verdicts)
 
 
 class _Checker:
@@ -177,18 +178,18 @@ class _Checker:
             built_in = self._inputs_of([op for op in self.path if op not in precisions])
             alone += [self._check_op(op, values, Precision(FLOAT64)) for op, values in built_in.items()]
         if not report.failures:
-            self._conclude(whole, any(outcome.has_kinks() for outcome in alone))
+            self._conclude(whole, any(outcome.is_unsure() for outcome in alone))
         return report
 
-    def _conclude(self, whole: _Outcome, has_kinks: bool) -> None:
+    def _conclude(self, whole: _Outcome, unsure: bool) -> None:
         """Judge the graph, when each of its ops is right by itself."""
         report, order = self.report, len(whole.probes)
         if whole.error:
             report.failures.append(Failure(str(whole.error), order=order))
-        elif whole.wrong() and has_kinks:
+        elif whole.wrong() and unsure:
             report.notes.append(
-                "Every op is right by itself. The differences come from kinks, at which the chain rule "
-                "need not give the slope of the whole."
+                "No op is wrong by itself. The differences come from kinks, at which the chain rule need not "
+                "give the slope of the whole, or from slopes that are lost in rounding."
             )
         else:
             for probe in whole.wrong():
@@ -233,6 +234,8 @@ class _Checker:
         # The gradient of a gradient op is a higher derivative of the user's op.
         order = len(outcome.probes) + (blamed is not op)
         who = blamed.name, blamed.op.op_name, str(blamed.origin)
+        if op.op.defines("vjp") and not outcome.error and self._vjp_disagrees(alone, targets, point):
+            self.report.failures.append(Failure("Its vjp() gives another output than its forward().", *who))
         if outcome.error:
             problem = problem_in(outcome.error)
             self.report.failures.append(
@@ -246,6 +249,18 @@ class _Checker:
             slip = likely_slip(probe) if order == 1 else _SECOND_ORDER_SLIP
             self.report.failures.append(Failure(slip, *who, probe.target.name, *probe.worst(), order))
         return outcome
+
+    def _vjp_disagrees(
+        self, op: SameDiffOp, targets: Sequence[Variable], point: Mapping[Variable, NDArray]
+    ) -> bool:
+        """A program that needs an op's gradient takes its outputs from `vjp` too."""
+        floats = [output for output in op.outputs if output.type.dtype in FLOATS]
+        grads = [grad for grad in gradient_graph(floats, targets) if grad]
+        plain, shared = (
+            self.setting.program([*op.outputs, *more]).inspect(point, self.setting.words)
+            for more in ([], grads)
+        )
+        return any(first_difference(a, b, 1e-5) for a, b in zip(shared, plain, strict=False))
 
     def _examine(
         self,

@@ -39,6 +39,8 @@ class Probe:
         self.scales = np.where(
             self.outside, 0, np.maximum(abs(self.values), max(typical or 1, _SMALLEST_SCALE))
         )
+        weight = max(abs(cotangent).max(initial=0) for cotangent in problem.cotangents)
+        self._hidden_size = weight * self.scales.max(initial=1)
         self.directions = np.empty(0, int)
         self.elements = self._judge_elements(inside if every_element else self._sample(inside))
 
@@ -113,7 +115,7 @@ class Probe:
             halves = np.zeros((2, len(direction)))
             for half, part in zip(halves, parts, strict=True):
                 half[part] = direction[part]
-            left, right, _ = self._along(halves)(np.arange(2), self.precision.step, BOTH_SIDES)
+            left, right, *_ = self._along(halves)(np.arange(2), self.precision.step, BOTH_SIDES)
             expected = [direction[part] @ self.analytic[part] for part in parts]
             support = parts[np.nan_to_num(abs((left + right) / 2 - expected)).argmax()]
         return int(support[0])
@@ -130,7 +132,12 @@ class Probe:
     def _slopes(self, moves: Iterable[Move], steps: NDArray | float, sides: tuple[int, ...]) -> Slopes:
         """`moves` has every step to the first side, and then every step to the next."""
         changes, sizes = (part.reshape(len(sides), -1) for part in self.problem.changes(self.target, moves))
-        return Slopes(sides[0] * changes[0] / steps, sides[-1] * changes[-1] / steps, sizes.max(0) / steps)
+        return Slopes(
+            sides[0] * changes[0] / steps,
+            sides[-1] * changes[-1] / steps,
+            sizes.max(0) / steps,
+            np.full(changes.shape[1], self._hidden_size) / steps,
+        )
 
     def _unravel(self, positions: NDArray) -> list[Position]:
         if not self.shape or not len(positions):

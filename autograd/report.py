@@ -63,6 +63,8 @@ class Failure:
 
     def lines(self) -> list[str]:
         """A heading, then the details."""
+        if self.op is None and self.input is None:
+            return self.slip.splitlines()
         subject = "The graph" if self.op is None else f"{self.op_type} {self.op!r}"
         kind = "second derivative" if self.order > 1 else "gradient"
         lines = [

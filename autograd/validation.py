@@ -13,6 +13,7 @@ from samediff.autograd.gradients import or_zeros
 from samediff.autograd.problem import random_cotangent
 from samediff.autograd.report import Failure, Report
 from samediff.autograd.reverse import gradient_graph
+from samediff.autograd.verdicts import first_difference
 from samediff.compiler.lowering import Program
 from samediff.compiler.session import Session
 from samediff.core import xla
@@ -67,6 +68,14 @@ def validate_op(
         report = widest.check_gradients(order, training=False)
         if report.passed and widest.differs_in_training():
             report = widest.check_gradients(order, training=True)
+    elif (
+        not widest.targets
+        and registry.defined_in(op_class)
+        and any(map(op_class.defines, ("gradient", "vjp")))
+    ):
+        report.failures.append(
+            Failure("Its rule could not be checked: no input is a float. Write 1.0 for 1.")
+        )
     else:
         report.notes.append("There is no gradient to check, because it lacks a float input or output.")
     validation = _Validation(
@@ -273,18 +282,5 @@ def _differences(
     by_element: bool = False,
 ) -> Iterator[str]:
     for name, expected in wanted.items():
-        actual = found[name]
-        if actual.shape != expected.shape:
-            yield f"{name}{how} has the shape {list(actual.shape)} instead of {list(expected.shape)}."
-            continue
-        if actual.dtype in FLOATS:
-            actual, expected = actual.astype(FLOAT64), expected.astype(FLOAT64)
-            floor = (
-                abs(expected[np.isfinite(expected)]).max(initial=0) * tolerance * (1e-2 if by_element else 1)
-            )
-            agrees = np.isclose(actual, expected, rtol=tolerance, atol=floor, equal_nan=True)
-        else:
-            agrees = actual == expected
-        if not agrees.all():
-            index = tuple(np.argwhere(~agrees)[0].tolist()) if agrees.ndim else ()
-            yield f"{name}{how} is {actual[index]:.9g} at {list(index)} instead of {expected[index]:.9g}."
+        if difference := first_difference(found[name], expected, tolerance, by_element):
+            yield f"{name}{how} {difference}."

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import jax.numpy as jnp
 import numpy as np
 
-from samediff.core.types import DType, NDArray
+from samediff.core.types import FLOAT64, FLOATS, DType, NDArray
 
 # The ladder has this many steps above and below the first one.
 _ABOVE, _BELOW = 2, 5
@@ -46,11 +46,16 @@ class Precision:
 
 
 class Slopes(NamedTuple):
-    """One-sided differences, and the size of the terms that they came from, per unit of the step."""
+    """One-sided differences, with two sizes per unit of the step that set their rounding errors.
+
+    `size` is that of the terms that they came from. `hidden_size` is that of values which may have cancelled
+    inside an op, as the logits do in a cross-entropy near zero.
+    """
 
     left: NDArray
     right: NDArray
     size: NDArray
+    hidden_size: NDArray
 
 
 # Measures some of the derivatives, given by their positions, with a step relative to the input's size,
@@ -101,6 +106,7 @@ class _Measured:
         self.gap = abs(slopes.left - slopes.right)
         self.steepest = np.maximum(abs(slopes.left), abs(slopes.right))
         self.noise = _NOISE_FACTOR * precision.epsilon * slopes.size
+        self.hidden_noise = _NOISE_FACTOR * precision.epsilon * slopes.hidden_size
         self.error = abs(analytic - self.central)
         allowed = precision.tolerance * np.maximum(abs(analytic), abs(self.central)) + self.noise
         self.agrees = np.isfinite(self.error) & (self.error <= allowed)
@@ -120,6 +126,10 @@ def _climb(ladder: _Measured, scale: float) -> tuple[NDArray, NDArray]:
     doubt = abs(central[1:] - central[:-1]) + noise[1:]
     wrong = ~ladder.agrees[:-1] & (doubt + gap[1:] <= ladder.error[:-1] / 10)
     wrong[_ABOVE:] &= ladder.steepest[_ABOVE + 1 :] != 0  # a tiny step may have been rounded away
+    wrong &= ladder.steepest[1:] <= 2 * ladder.steepest[:-1] + noise[1:]  # slopes grow near a pole
+    # An error that cancellation could explain counts only if all of the large steps measure the same slope.
+    clean = wrong[:_ABOVE].all(0) & (doubt[0] < abs(central[1]) / 50)
+    wrong &= clean | (ladder.error > ladder.hidden_noise)[:-1]
     # Wherever the function has finite slopes, even at a kink, the rule must give a number.
     steady = abs(ladder.steepest[1:] - ladder.steepest[:-1]) <= ladder.steepest[1:] / 10
     wrong = np.where(
@@ -132,10 +142,30 @@ def _climb(ladder: _Measured, scale: float) -> tuple[NDArray, NDArray]:
     vanishing = (ladder.analytic == 0) & (
         ladder.steepest[_ABOVE] <= 1.5 * ladder.steepest[_ABOVE - 1] / precision.ratio
     )
-    rough = ~smooth[_ABOVE] | ~np.isfinite(ladder.analytic) | (doubt[_ABOVE] > 4 * noise[_ABOVE + 1])
+    blur = noise + ladder.hidden_noise
+    rough = (~smooth[_ABOVE] & (gap > blur)[_ABOVE]) | (doubt[_ABOVE] > 4 * blur[_ABOVE + 1])
+    rough |= ~np.isfinite(ladder.analytic)
     verdicts = np.select(
         [passed, wrong.any(0), vanishing, ~np.isfinite(central[_ABOVE]), rough],
         [Verdict.PASSED, Verdict.FAILED, Verdict.PASSED, Verdict.OUTSIDE_DOMAIN, Verdict.KINK],
         Verdict.TOO_SMALL,
     )
     return verdicts, numeric
+
+
+def first_difference(
+    actual: NDArray, expected: NDArray, tolerance: float, by_element: bool = False
+) -> str | None:
+    """How two arrays differ by more than `tolerance` of the largest element, or `by_element`, of each."""
+    if actual.shape != expected.shape:
+        return f"has the shape {list(actual.shape)} instead of {list(expected.shape)}"
+    if actual.dtype in FLOATS:
+        actual, expected = actual.astype(FLOAT64), expected.astype(FLOAT64)
+        floor = abs(expected[np.isfinite(expected)]).max(initial=0) * tolerance * (1e-2 if by_element else 1)
+        agrees = np.isclose(actual, expected, rtol=tolerance, atol=floor, equal_nan=True)
+    else:
+        agrees = actual == expected
+    if agrees.all():
+        return None
+    index = tuple(np.argwhere(~agrees)[0].tolist()) if agrees.ndim else ()
+    return f"is {actual[index]:.9g} at {list(index)} instead of {expected[index]:.9g}"

@@ -15,6 +15,7 @@ from samediff.core.types import NDArray, TensorType, as_dtype
 from samediff.ops import registry
 from samediff.ops.context import Check, Context, RandomSource
 from samediff.ops.descriptor import can_run_in_place
+from samediff.ops.freshness import code_version
 from samediff.ops.function import DifferentialFunction
 from samediff.ops.invocation import Invocation, as_tuples
 from samediff.ops.native import Entry, look_up
@@ -36,6 +37,7 @@ class _Call(NamedTuple):
     training: bool
     allow_helpers: bool
     in_place: bool
+    code_version: int
 
 
 class _Executable(NamedTuple):
@@ -60,6 +62,7 @@ def execute(op: str | OpClass, context: OpContext, /, **attributes: Any) -> None
         state.mode is ExecutionMode.TRAINING,
         state.allow_helpers,
         state.in_place,
+        code_version(),
     )
     executable = _compile(call)
     _check_destinations(entry.name, state, executable.outputs)
@@ -86,10 +89,17 @@ def _static_positions(entry: Entry, state: ContextState) -> list[int]:
 @functools.lru_cache(maxsize=1024)
 def _compile(call: _Call) -> _Executable:
     name, op_class, layout = call.entry
-    arguments = {key: value for key, value, _ in call.attributes}
     layout.named(name, "inputs", call.types)  # so that a wrong count is reported in plain words
+    arguments: dict[str, Any] = {}
     for group, values in call.arguments:
-        arguments = layout.named(name, group, values) | arguments
+        arguments |= layout.named(name, group, values)
+    for key, value, _ in call.attributes:
+        free = [keyword for keyword in layout.keywords if arguments.get(keyword, ()) == ()]
+        if key not in free:
+            raise ArgumentError(
+                f"{name} cannot take {key}= here. Its free keywords are {free}; see describe()."
+            )
+        arguments[key] = value
     platform = xla.default_platform() if call.allow_helpers else None
     random = RandomSource()
 

@@ -35,6 +35,7 @@ class Layout:
     groups: Mapping[str, Sequence[Argument]]
     build: Callable[..., Any]
     variable_outputs: bool = False
+    keywords: Sequence[str] = ()  # what may be given by name instead
 
     def named(self, op_name: str, group: str, values: Sequence[Any]) -> dict[str, Any]:
         """Give the values of one group their names. Optional arguments are filled from the left."""
@@ -89,7 +90,8 @@ def layout_from_fields(op_class: OpClass) -> Layout:
                 arguments[name] = value[0]
         return run(op_class(**arguments))
 
-    return Layout(groups, build)
+    inputs = {argument.name for argument in groups["inputs"]}
+    return Layout(groups, build, keywords=[f.name for f in op_class.fields() if f.name not in inputs])
 
 
 def decode(name: str, code: int, choices: Sequence[Any]) -> Any:

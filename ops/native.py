@@ -86,7 +86,7 @@ _WINDOW = "kernel_h kernel_w stride_h stride_w pad_h pad_w dilation_h dilation_w
 
 
 def _window(given: dict[str, int]) -> dict[str, Any]:
-    padding = decode("same", given["same"], [(given["pad_h"], given["pad_w"]), "same"])
+    padding = "same" if decode("same", given["same"], (False, True)) else (given["pad_h"], given["pad_w"])
     data_format = decode("channels_last", given.get("channels_last", 0), ("NCHW", "NHWC"))
     return {"stride": (given["stride_h"], given["stride_w"]), "padding": padding, "data_format": data_format}
 
@@ -121,7 +121,12 @@ def _matmul(run: Run, op: Any, a: Any, b: Any, alpha: float = 1, beta: float = 0
 
 def _axes(axes_array: Any, axes: Ints) -> Ints | None:
     """ND4J takes axes from an input or from I arguments, and reads an empty list as all of them."""
-    return (axes if axes_array is None else tuple(np.ravel(axes_array).tolist())) or None
+    if axes_array is None:
+        return axes or None
+    values = np.ravel(axes_array)
+    if axes or (values.size and values.dtype.kind != "i"):
+        raise ArgumentError("Its second input must be integers, and stands in the place of the I arguments.")
+    return tuple(values.tolist()) or None
 
 
 _REDUCED = {"inputs": "x axes_array?!", "i": "axes?*"}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from samediff.core.errors import UnknownNameError, suggest
-from samediff.core.origin import current_origin
+from samediff.core.origin import current_cell
 
 if TYPE_CHECKING:
     from samediff.ops.function import DifferentialFunction
@@ -15,9 +15,9 @@ OpClass: TypeAlias = type["DifferentialFunction[Any]"]
 _built_in: dict[str, OpClass] = {}
 # Kept apart, so that a user's `Swish` never stands in for ours: by name, then by where it was defined.
 _custom: dict[str, dict[str, OpClass]] = {}
+custom_classes: list[OpClass] = []
 _cells: dict[str, object] = {}
-# Classes that a later notebook cell has defined again, and what they were replaced by. It only grows, so
-# its length tells caches when to start afresh.
+# Classes that a later notebook cell has defined again, and what they were replaced by.
 successors: dict[OpClass, OpClass] = {}
 
 
@@ -27,10 +27,11 @@ def register(op_class: OpClass) -> None:
     if place is None:
         _built_in[op_class.op_name] = op_class
         return
-    classes, cell = _custom.setdefault(op_class.op_name, {}), current_origin().cell
+    classes, cell = _custom.setdefault(op_class.op_name, {}), current_cell()
     # Classes made by a function share a place too, but they are siblings and not versions.
     if place in classes and cell is not _cells[place] and "<locals>" not in place:
         successors[classes[place]] = op_class
+    custom_classes.append(op_class)
     classes.pop(place, None)
     classes[place], _cells[place] = op_class, cell
 

@@ -69,6 +69,7 @@ def test_a_failure_is_a_diagnosis(sd):
     [
         (lambda x: 3 * x, lambda g, x: jnp.full_like(x, 3), [1.0, 2], "ignored"),
         (lambda x: 1e-6 * x, lambda g, x: -1e-6 * g, [1.0, 2], "sign"),
+        (lambda x: 1e-20 * jnp.sin(x), lambda g, x: 2e-20 * g * jnp.cos(x), [1.0, 2], "2 times"),
         (lambda x: 1 + 1e-9 * x, lambda g, x: None, [1.0, 2], "zeros"),
         (lambda x: 1e4 + 1e-4 * x, lambda g, x: -1e-4 * g, [1.0, 2], "sign"),
         (jnp.sin, lambda g, x: 1.01 * g * jnp.cos(x), [1e6, 2e6], "1.01"),
@@ -125,6 +126,40 @@ def test_nothing_checked_is_no_pass(op, x):
     report = failed(op, x)
     assert not report.faulty_ops
     assert "Nothing could be checked" in str(report)
+
+
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize(
+    ("op", "inputs"),
+    [
+        *(
+            ("sparse_softmax_cross_entropy", ([0, 1], [[z, 0, 1], [0, z + 3, -1]]))
+            for z in (15.0, 20.0, 25.0, 30.0, 40.0)
+        ),
+        ("tanh", ([-30.0, -19, -10, 10, 18, 400],)),
+        ("sigmoid", ([-800.0, -40, 30, 37],)),
+        (unary(lambda x: jax.nn.logsumexp(x) - x[0]), ([30.0, 0, 1],)),
+    ],
+)
+def test_slopes_lost_in_rounding_are_neither_faults_nor_kinks(op, inputs, order):
+    report = validate_op(op, *inputs, order=order, raise_on_failure=False)
+    assert report.inputs
+    assert not any(check.failed or check.kinks for check in report.inputs)
+
+
+def test_a_pole_is_no_fault():
+    assert not any(
+        check.failed for check in validate_op("log", [1e-30, 1.0], order=2, raise_on_failure=False).inputs
+    )
+
+
+def test_a_written_rule_must_be_checked():
+    assert "no input is a float" in str(failed(unary(jnp.square, lambda g, x: -g), [1, 2]))
+
+
+def test_a_vjp_must_give_the_output_of_forward():
+    shifted = unary(jnp.sin, vjp=lambda self, x: (jnp.sin(x) + 1, lambda g: g * jnp.cos(x)))
+    assert "another output" in failed(shifted, [1.0]).failures[0].slip
 
 
 def test_kinks_that_cancel_blame_no_op(sd):

@@ -68,6 +68,15 @@ class Edited(DifferentialFunction):
 """
 
 
+def test_redefining_what_an_op_uses_takes_effect(shell):
+    cell = "factor = 2\ndef helper(x): return factor * x" + OP.replace("2 * x", "helper(x)")
+    shell.run_cell(cell + "y = sd.apply(Edited(x))").raise_error()
+    values = []
+    for cell in ("", "factor = 3", "def helper(x): return -x"):
+        values.append(shell.run_cell(cell + "\ny.eval({'x': 1})").result)
+    assert values == [2, 3, -1]
+
+
 def test_redefining_an_op_takes_effect(shell):
     shell.run_cell(OP + "y = sd.apply(Edited(x)); slope = sd.grad(y, x)").raise_error()
     compiled = shell.user_ns["sd"].compile("x", [shell.user_ns["y"], shell.user_ns["slope"]])

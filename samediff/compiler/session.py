@@ -11,7 +11,7 @@ from samediff.core.errors import FeedError
 from samediff.core.types import NDArray
 from samediff.graph.graph import Graph
 from samediff.graph.nodes import Handle, Variable, VariableType
-from samediff.ops import registry
+from samediff.ops.freshness import code_version
 
 T = TypeVar("T")
 _MAX_ENTRIES = 256
@@ -27,7 +27,7 @@ class Session:
 
     def version(self) -> Hashable:
         """Changes whenever what has been compiled may no longer be what is meant."""
-        return self.graph.names.version, self.allow_helpers, len(registry.successors)
+        return self.graph.names.version, self.allow_helpers, code_version()
 
     def cached(self, build: Callable[..., T], *arguments: Hashable) -> T:
         """`build(self, *arguments)`, kept for as long as the version stays the same."""

@@ -31,10 +31,11 @@ def user_frame(frame: FrameType) -> tuple[FrameType, int]:
 def current_origin() -> Origin:
     """The user's line that is running now."""
     frame, _ = user_frame(sys._getframe())
-    return Origin(frame.f_code.co_filename, frame.f_lineno, _current_cell())
+    return Origin(frame.f_code.co_filename, frame.f_lineno, current_cell())
 
 
-def _current_cell() -> object:
+def current_cell() -> object:
+    """An object that stands for the IPython cell run that is under way, or None outside IPython."""
     ipython = sys.modules.get("IPython")
     shell = ipython.get_ipython() if ipython else None
     if shell is None:
