@@ -284,6 +284,7 @@ class _Checker:
                 break
             # The second order is the first order of the gradients.
             outputs, point = problem.grads, problem.seeded(problem.cotangents)
+            precision = Precision(precision.dtype, order=2)
         return outcome
 
     def _by_elements(self, problem: Problem, budget: int) -> set[Variable]:

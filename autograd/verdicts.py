@@ -33,9 +33,10 @@ class Verdict(enum.IntEnum):
 
 
 class Precision:
-    """Steps and tolerances for a function that rounds to `dtype`."""
+    """Steps and tolerances for a function that rounds to `dtype`, and for derivatives of this `order`."""
 
-    def __init__(self, dtype: DType) -> None:
+    def __init__(self, dtype: DType, order: int = 1) -> None:
+        self.order = order
         self.dtype = dtype
         self.epsilon = float(jnp.finfo(dtype).eps)
         self.step = self.epsilon ** (1 / 3)  # balances rounding against the error of a central difference
@@ -128,7 +129,8 @@ def _climb(ladder: _Measured, scale: float) -> tuple[NDArray, NDArray]:
     wrong[_ABOVE:] &= ladder.steepest[_ABOVE + 1 :] != 0  # a tiny step may have been rounded away
     wrong &= ladder.steepest[1:] <= 2 * ladder.steepest[:-1] + noise[1:]  # slopes grow near a pole
     # An error that cancellation could explain counts only if all of the large steps measure the same slope.
-    clean = wrong[:_ABOVE].all(0) & (doubt[0] < abs(central[1]) / 50)
+    # A gradient can lose a whole term, such as 1 - p, and stay smooth, so at second order it never counts.
+    clean = wrong[:_ABOVE].all(0) & (doubt[0] < abs(central[1]) / 50) & (precision.order == 1)
     wrong &= clean | (ladder.error > ladder.hidden_noise)[:-1]
     # Wherever the function has finite slopes, even at a kink, the rule must give a number.
     steady = abs(ladder.steepest[1:] - ladder.steepest[:-1]) <= ladder.steepest[1:] / 10

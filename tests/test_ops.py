@@ -72,6 +72,7 @@ def test_values(case):
         np.testing.assert_allclose(value, expected, rtol=1e-10, atol=1e-12)
 
 
+@pytest.mark.slow
 @each_case
 def test_validate_op(case):
     """Types, gradients, compiled against uncompiled, float32, tuned lowerings and saving."""
