@@ -12,7 +12,7 @@ from samediff.autograd.report import Failure, GradientCheckError, Report
 from samediff.autograd.reverse import gradient_graph, gradient_path
 from samediff.autograd.slips import likely_slip
 from samediff.autograd.verdicts import Precision, Verdict, first_difference
-from samediff.autograd.widening import Float64Copy, cast, coarsest_float
+from samediff.autograd.widening import Float64Copy, cast, coarsest_float, widened
 from samediff.compiler.feeds import check_shape, converted, ordered_feeds
 from samediff.compiler.rewrites import rewritten
 from samediff.compiler.session import Session
@@ -221,9 +221,7 @@ class _Checker:
                     )
                 )
                 continue
-            source = stand_in(
-                variable, label, TensorType(value.shape, FLOAT64 if value.dtype in FLOATS else value.dtype)
-            )
+            source = stand_in(variable, label, widened(TensorType(value.shape, value.dtype)))
             point[source] = value.astype(source.type.dtype)
             inputs.append(cast(source, value.dtype))
             targets += [source] * self.path[op][position]

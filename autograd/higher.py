@@ -7,9 +7,9 @@ from samediff.autograd.gradients import add_result, differentiate, or_zeros
 from samediff.core.errors import DTypeError, GraphError
 from samediff.graph.building import derive, make_op, stand_in
 from samediff.graph.graph import Graph
-from samediff.graph.nodes import Variable, VariableType
+from samediff.graph.nodes import Variable
 from samediff.graph.variable import SDVariable, apply
-from samediff.graph.walk import ancestors, sources
+from samediff.graph.walk import ancestors, placeholders_of
 from samediff.ops.batching import Basis, Batched, RepeatLike, ShapedLike, UnflattenLike
 from samediff.ops.indexing import Index
 from samediff.ops.operands import Slot
@@ -49,7 +49,7 @@ def per_example_gradients(
     by default, of those with an unknown first size.
     """
     graph, (output, target) = _resolve(loss, x)
-    fed = [v for v in sources([output], ancestors([output])) if v.kind is VariableType.PLACEHOLDER]
+    fed = placeholders_of(output)
     cut = [v for v in fed if v.type.shape[:1] == (None,)] if over is None else list(map(graph.resolve, over))
     if not cut or any(v not in fed or v.type.shape[:1] != (None,) for v in cut):
         raise GraphError(f"The examples must come from placeholders of {output} whose first size is None.")

@@ -4,6 +4,7 @@ import html
 from dataclasses import dataclass, field
 
 from samediff.core.errors import SameDiffError
+from samediff.core.tables import aligned
 
 Position = tuple[int, ...]
 _SHOWN = 4
@@ -101,9 +102,7 @@ class Report:
 
     def __repr__(self) -> str:
         parts = [self._verdict(), *("\n  ".join(failure.lines()) for failure in self.failures)]
-        rows = [check.row() for check in self.inputs]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        parts.append("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+        parts.append(aligned([check.row() for check in self.inputs]))
         return "\n\n".join(filter(None, [*parts, "\n".join(self.notes)]))
 
     def _repr_html_(self) -> str:

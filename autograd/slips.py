@@ -46,11 +46,12 @@ class _Evidence:
             yield "none fits exactly. This input is smaller than the output, so look for a missing sum."
         yield "none of the usual ones fits. Compare the formula with forward()."
 
-    def _fits(self, gradient: NDArray, expected: NDArray | None = None) -> bool:
-        expected = self.numeric if expected is None else expected
+    def _fits(self, gradient: NDArray) -> bool:
         tolerance = 10 * self.probe.precision.tolerance
         return bool(
-            np.allclose(gradient, expected, rtol=tolerance, atol=tolerance * abs(expected).max(initial=0))
+            np.allclose(
+                gradient, self.numeric, rtol=tolerance, atol=tolerance * abs(self.numeric).max(initial=0)
+            )
         )
 
     def _unchanged_by(self, cotangents: list[NDArray]) -> bool:

@@ -137,9 +137,9 @@ class _Instance:
             Session(self.graph, allow_helpers=True), self.floats, self.targets, self.feeds, options
         )
 
-    def traced(self, *, training: bool = False, platform: str | None = None) -> tuple[str, bool]:
+    def traced(self, *, training: bool = False) -> tuple[str, bool]:
         """The text of the forward pass's trace, and whether it draws."""
-        program, random = Program(self.outputs, training=training, platform=platform), RandomSource(_WORDS)
+        program, random = Program(self.outputs, training=training, platform=None), RandomSource(_WORDS)
         with xla.tracing(wide=True):
             return str(jax.make_jaxpr(lambda: program.run(self.feeds, random).outputs)()), random.used
 

@@ -15,7 +15,7 @@ from samediff.graph.building import derive, make_op, stand_in
 from samediff.graph.nodes import SameDiffOp, Variable
 from samediff.graph.walk import ancestors, sources
 from samediff.ops import Context, DifferentialFunction, NumPyFunction
-from samediff.ops.context import RandomSource
+from samediff.ops.context import UNUSED_WORDS, RandomSource
 from samediff.ops.invocation import Invocation
 from samediff.ops.operands import Kind
 from samediff.ops.unary import CastTo
@@ -35,7 +35,7 @@ class Float64Copy:
         for source in sources(outputs, ops):
             value = np.asarray(feeds[source] if source.value is None else source.value)
             # What steers a shape is never stored to, and its value is needed to infer shapes again.
-            real = _widened(TensorType(value.shape, value.dtype))
+            real = widened(TensorType(value.shape, value.dtype))
             copy = source if source.steers else stand_in(source, source.name, real)
             self.of[source], self.point[copy] = copy, value.astype(copy.type.dtype, order="C")
         for op in ops:
@@ -48,7 +48,7 @@ class Float64Copy:
         except SameDiffError:  # it refuses float64, so it runs in its own dtype between two casts
             inputs = [cast(new, old.type.dtype) for new, old in zip(inputs, op.inputs, strict=True)]
             copy = make_op(op.op, inputs, op.name, op.origin, op.stream)
-        return [cast(output, _widened(output.type).dtype) for output in copy.outputs]
+        return [cast(output, widened(output.type).dtype) for output in copy.outputs]
 
 
 def coarsest_float(op: SameDiffOp, inputs: Sequence[NDArray], training: bool) -> DType:
@@ -65,7 +65,7 @@ def coarsest_float(op: SameDiffOp, inputs: Sequence[NDArray], training: bool) ->
 
     try:
         with xla.tracing(wide=True):
-            program = str(jax.make_jaxpr(trace)(np.zeros(2, np.uint32)))
+            program = str(jax.make_jaxpr(trace)(UNUSED_WORDS))
     except Exception:  # a rule that cannot run is reported when it is checked
         program = ""
     dtypes = [np.dtype(name) for name in re.findall(r"new_dtype=(b?float\d+)", program)]
@@ -87,7 +87,8 @@ def _gives_float32_values(op: SameDiffOp, inputs: Sequence[NDArray]) -> bool:
     return bool(values.size and fits(values, FLOAT32) and (values == values.astype(FLOAT32)).all())
 
 
-def _widened(tensor_type: TensorType) -> TensorType:
+def widened(tensor_type: TensorType) -> TensorType:
+    """The type with float64 in the place of any float."""
     return tensor_type._replace(dtype=FLOAT64) if tensor_type.dtype in FLOATS else tensor_type
 
 

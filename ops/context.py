@@ -12,6 +12,9 @@ from jax import Array
 from samediff.core.errors import GraphError
 from samediff.core.types import NDArray
 
+# Stands in for a call's random words while tracing, and in calls that draw nothing.
+UNUSED_WORDS = np.zeros(2, np.uint32)
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)

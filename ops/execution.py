@@ -13,7 +13,7 @@ from samediff.core import xla
 from samediff.core.errors import ArgumentError, DTypeError, RangeError, ShapeError, error_class, reason
 from samediff.core.types import NDArray, TensorType, as_dtype
 from samediff.ops import registry
-from samediff.ops.context import Check, Context, RandomSource
+from samediff.ops.context import UNUSED_WORDS, Check, Context, RandomSource
 from samediff.ops.descriptor import can_run_in_place
 from samediff.ops.freshness import code_version
 from samediff.ops.function import DifferentialFunction
@@ -22,8 +22,6 @@ from samediff.ops.native import Entry, look_up
 from samediff.ops.op_context import ContextState, ExecutionMode, OpContext
 from samediff.ops.operands import PROMOTED, Kind, Slot, literal_array
 from samediff.ops.registry import OpClass
-
-_UNUSED_WORDS = np.zeros(2, np.uint32)
 
 
 class _Call(NamedTuple):
@@ -67,7 +65,7 @@ def execute(op: str | OpClass, context: OpContext, /, **attributes: Any) -> None
     executable = _compile(call)
     _check_destinations(entry.name, state, executable.outputs)
     with jax.enable_x64(True):
-        outputs, checks = executable.run(_words(state) if executable.random else _UNUSED_WORDS, *inputs)
+        outputs, checks = executable.run(_words(state) if executable.random else UNUSED_WORDS, *inputs)
     for check in checks:
         if not np.asarray(check.passed):
             raise RangeError(f"In {entry.name}: {check.text()}")
@@ -115,7 +113,7 @@ def _compile(call: _Call) -> _Executable:
     types = [jax.ShapeDtypeStruct(*array) for array in call.types]
     with xla.tracing(wide=True):
         try:
-            lowered = jax.jit(run).lower(_UNUSED_WORDS, *types)
+            lowered = jax.jit(run).lower(UNUSED_WORDS, *types)
         except Exception as error:
             shown = ", ".join(str(TensorType(*array)) for array in call.types)
             cause = error if registry.defined_in(op_class) else None
@@ -128,7 +126,7 @@ def _compile(call: _Call) -> _Executable:
                     f"{name} cannot run in place: its result {outputs[0]} cannot replace its first input."
                 )
             if not checks:  # a failed check must leave the input as it was
-                lowered = jax.jit(run, donate_argnums=1).lower(_UNUSED_WORDS, *types)
+                lowered = jax.jit(run, donate_argnums=1).lower(UNUSED_WORDS, *types)
         return _Executable(xla.compile_lowered(lowered), random.used, outputs)
 
 

@@ -88,7 +88,12 @@ _WINDOW = "kernel_h kernel_w stride_h stride_w pad_h pad_w dilation_h dilation_w
 def _window(given: dict[str, int]) -> dict[str, Any]:
     padding = "same" if decode("same", given["same"], (False, True)) else (given["pad_h"], given["pad_w"])
     data_format = decode("channels_last", given.get("channels_last", 0), ("NCHW", "NHWC"))
-    return {"stride": (given["stride_h"], given["stride_w"]), "padding": padding, "data_format": data_format}
+    return {
+        "stride": (given["stride_h"], given["stride_w"]),
+        "dilation": (given["dilation_h"], given["dilation_w"]),
+        "padding": padding,
+        "data_format": data_format,
+    }
 
 
 @_native("conv2d depthwise_conv2d", inputs="x weights bias?", i=f"{_WINDOW} channels_last? weights_format?")
@@ -98,12 +103,12 @@ def _convolution(run: Run, op: Any, x: Any, weights: Any, bias: Any = None, **gi
     kernel = given["kernel_h"], given["kernel_w"]
     if any(stated > 0 and stated != size for stated, size in zip(kernel, weights.shape, strict=False)):
         raise ShapeError(f"The kernel is given as {kernel}, but the weights have {weights.shape[:2]}.")
-    return run(op(x, weights, bias, dilation=(given["dilation_h"], given["dilation_w"]), **_window(given)))
+    return run(op(x, weights, bias, **_window(given)))
 
 
 @_native("max_pooling2d avg_pooling2d", inputs="x", i=f"{_WINDOW} count_padding channels_last?")
 def _pooling(run: Run, op: Any, x: Any, **given: int) -> Any:
-    options = _window(given) | {"dilation": (given["dilation_h"], given["dilation_w"])}
+    options = _window(given)
     if op.op_name == "avg_pooling2d":
         options["count_padding"] = decode("count_padding", given["count_padding"], (False, True))
     return run(op(x, (given["kernel_h"], given["kernel_w"]), **options))

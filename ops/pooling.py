@@ -67,6 +67,9 @@ class MaxPooling2D(Pooling):
     """
 
     def pool(self, image: Array, axes: Sequence[Sweep]) -> Array:
+        if any(axis.dilation > 1 for axis in axes):  # JAX's reduce_window has no gradient for this
+            padded = pad_image(image, -np.inf, *[(axis.before, axis.after, 0) for axis in axes])
+            return _first_largest(shifted_views(padded, axes))
         return _reduce_windows(image, -np.inf, lax.max, axes)
 
     def tuned(self, platform: str, *inputs: Any) -> DifferentialFunction:
@@ -99,10 +102,6 @@ def _reduce_windows(image: Array, start: float, combine: Any, axes: Sequence[Swe
     window = (1, *(axis.kernel for axis in axes), 1)
     strides = (1, *(axis.stride for axis in axes), 1)
     padding = ((0, 0), *((axis.before, axis.after) for axis in axes), (0, 0))
-    if combine is lax.max and any(axis.dilation > 1 for axis in axes):  # JAX has no gradient for this
-        return _first_largest(
-            shifted_views(pad_image(image, start, *[(a.before, a.after, 0) for a in axes]), axes)
-        )
     dilation = (1, *(axis.dilation for axis in axes), 1)
     result: Array = lax.reduce_window(image, start, combine, window, strides, padding, None, dilation)
     return result

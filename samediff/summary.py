@@ -3,6 +3,7 @@
 import html
 import math
 
+from samediff.core.tables import aligned
 from samediff.graph.graph import Graph
 from samediff.graph.nodes import Variable, VariableType
 
@@ -11,10 +12,7 @@ _HEADER = ("name", "kind", "type", "computed as")
 
 def summary_text(graph: Graph) -> str:
     """One line for each variable, then the totals."""
-    rows = [_HEADER, *_rows(graph)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join([*lines, "", totals(graph)])
+    return f"{aligned([_HEADER, *_rows(graph)])}\n\n{totals(graph)}"
 
 
 def summary_html(graph: Graph) -> str:

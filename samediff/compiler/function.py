@@ -14,10 +14,9 @@ from samediff.core.errors import RangeError
 from samediff.core.types import NDArray
 from samediff.graph.graph import Graph
 from samediff.graph.nodes import Variable
-from samediff.ops.context import RandomSource
+from samediff.ops.context import UNUSED_WORDS, RandomSource
 
 _MAX_EXECUTABLES = 64
-_UNUSED_WORDS = np.zeros(2, np.uint32)
 
 
 class _Executable(NamedTuple):
@@ -46,7 +45,7 @@ class Function:
             key.append(tuple(arrays[position].ravel().tolist()))
         call, random, stores = self._executable(*key)
         arguments = [variable.value for variable in program.stored] + arrays
-        arguments.append(randomness.words() if random else _UNUSED_WORDS)
+        arguments.append(randomness.words() if random else UNUSED_WORDS)
         if program.wide:
             with jax.enable_x64(True):
                 results = call(*arguments)
@@ -85,5 +84,5 @@ class Function:
 
         types = [jax.ShapeDtypeStruct(shapes.get(v, v.type.shape), v.type.dtype) for v in inputs]
         with program.tracing():
-            lowered = jax.jit(run).lower(*types, _UNUSED_WORDS)
+            lowered = jax.jit(run).lower(*types, UNUSED_WORDS)
             return _Executable(xla.compile_lowered(lowered), random.used, stores)

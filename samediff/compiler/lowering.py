@@ -18,7 +18,7 @@ from samediff.graph.nodes import SameDiffOp, Variable, VariableType
 from samediff.graph.static import static_graph, static_inputs
 from samediff.graph.walk import ancestors, sources
 from samediff.ops.backward import Backward
-from samediff.ops.context import Check, Context, RandomSource
+from samediff.ops.context import UNUSED_WORDS, Check, Context, RandomSource
 from samediff.ops.invocation import Arrays, Invocation, Pullback
 
 
@@ -132,7 +132,7 @@ class Program:
             return result.outputs, [check for _, check in result.checks]
 
         with self.tracing():
-            lowered = jax.jit(run).lower([example[variable] for variable in traced], np.zeros(2, np.uint32))
+            lowered = jax.jit(run).lower([example[variable] for variable in traced], UNUSED_WORDS)
             compiled = xla.compile_lowered(lowered)
 
         def inspect(given: Mapping[Variable, Any], words: NDArray) -> list[NDArray]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from samediff.graph.nodes import SameDiffOp, Variable
+from samediff.graph.nodes import SameDiffOp, Variable, VariableType
 
 
 def ancestors(
@@ -29,6 +29,11 @@ def sources(variables: Iterable[Variable], ops: Iterable[SameDiffOp]) -> list[Va
     """The placeholders and stored values among `variables` and the inputs of `ops`, each once."""
     used = [*variables, *(variable for op in ops for variable in op.inputs)]
     return [variable for variable in dict.fromkeys(used) if variable.producer is None]
+
+
+def placeholders_of(variable: Variable) -> list[Variable]:
+    """The placeholders that `variable` is computed from."""
+    return [v for v in sources([variable], ancestors([variable])) if v.kind is VariableType.PLACEHOLDER]
 
 
 def descendants(variable: Variable, ordered: Iterable[Variable]) -> list[Variable]:

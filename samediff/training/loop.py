@@ -14,7 +14,7 @@ from samediff.compiler.session import Session
 from samediff.core import xla
 from samediff.core.types import NDArray
 from samediff.graph.nodes import Variable
-from samediff.ops.context import RandomSource
+from samediff.ops.context import UNUSED_WORDS, RandomSource
 from samediff.training.data import Signature, Staging
 from samediff.training.state import update_dtype
 from samediff.training.step import Carry, Step
@@ -93,7 +93,7 @@ class Loop:
         batches = [jax.ShapeDtypeStruct((self.capacity, *s), v.type.dtype) for v, s in self.signature.batched]
         whole = {v: jax.ShapeDtypeStruct(shape, v.type.dtype) for v, shape in self.signature.whole}
         carry = jax.eval_shape(self.step.first_carry, {})
-        arguments = self._arguments(carry, batches, 1, whole, 0, np.zeros(2, np.uint32))
+        arguments = self._arguments(carry, batches, 1, whole, 0, UNUSED_WORDS)
         return jax.jit(self._steps, donate_argnums=0).lower(*arguments)
 
     def _steps(

@@ -7,8 +7,8 @@ import numpy as np
 from jax import Array
 
 from samediff.core.types import FLOAT32, NDArray
-from samediff.graph.nodes import Variable, VariableType
-from samediff.graph.walk import ancestors, sources
+from samediff.graph.nodes import Variable
+from samediff.graph.walk import placeholders_of
 from samediff.ops.binary import Add, Div, Mul
 from samediff.ops.losses import MEANS, L2Loss, WeightedLoss
 from samediff.ops.reductions import Norm1, SquaredNorm, Sum
@@ -86,7 +86,7 @@ def _sums_examples(loss: Variable) -> bool:
         loss = _without_scaling(loss.producer.inputs[0])
     if loss.producer and isinstance(loss.producer.op, WeightedLoss):
         return loss.producer.op.reduction not in MEANS
-    fed = [v for v in sources([loss], ancestors([loss])) if v.kind is VariableType.PLACEHOLDER]
+    fed = placeholders_of(loss)
     return any(size in loss.type.shape for placeholder in fed for size in placeholder.type.shape[:1])
 
 
