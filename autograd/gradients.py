@@ -11,8 +11,8 @@ from samediff.graph.building import adopt, derive
 from samediff.graph.graph import Graph, require_float
 from samediff.graph.nodes import Variable
 from samediff.graph.variable import SDVariable, apply, handle
-from samediff.ops.shapes import ZerosLike
-from samediff.ops.unary import Identity
+from samediff.ops.catalogue.shapes import ZerosLike
+from samediff.ops.catalogue.unary import Identity
 
 
 def differentiate(

@@ -11,9 +11,9 @@ from samediff.graph.nodes import Variable
 from samediff.graph.variable import SDVariable, apply
 from samediff.graph.walk import ancestors, placeholders_of
 from samediff.ops.batching import Basis, Batched, RepeatLike, ShapedLike, UnflattenLike
-from samediff.ops.indexing import Index
+from samediff.ops.catalogue.indexing import Index
+from samediff.ops.catalogue.shapes import ExpandDims
 from samediff.ops.operands import Slot
-from samediff.ops.shapes import ExpandDims
 
 
 def jacobian(y: SDVariable, x: SDVariable, *, name: str | None = None) -> SDVariable:

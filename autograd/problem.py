@@ -18,8 +18,8 @@ from samediff.core.errors import SameDiffError
 from samediff.core.types import NDArray
 from samediff.graph.building import stand_in
 from samediff.graph.nodes import Variable
+from samediff.ops.catalogue.unary import StopGradient
 from samediff.ops.context import RandomSource
-from samediff.ops.unary import StopGradient
 
 # New values for some elements of one flattened input: a position and a number, or a slice and an array.
 Move: TypeAlias = tuple[Any, Any]

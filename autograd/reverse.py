@@ -12,10 +12,10 @@ from samediff.graph.nodes import SameDiffOp, Variable
 from samediff.graph.walk import ancestors
 from samediff.ops import DifferentialFunction
 from samediff.ops.backward import Backward, ReduceMask, Wrapper
-from samediff.ops.binary import Add, And, Not, Or, Where
-from samediff.ops.losses import WeightedLoss, WeightMask
+from samediff.ops.catalogue.binary import Add, And, Not, Or, Where
+from samediff.ops.catalogue.losses import WeightedLoss, WeightMask
+from samediff.ops.catalogue.shapes import OnesLike
 from samediff.ops.operands import Kind, Slot
-from samediff.ops.shapes import OnesLike
 
 
 class _Gradient(NamedTuple):

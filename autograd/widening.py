@@ -15,10 +15,10 @@ from samediff.graph.building import derive, make_op, stand_in
 from samediff.graph.nodes import SameDiffOp, Variable
 from samediff.graph.walk import ancestors, sources
 from samediff.ops import Context, DifferentialFunction, NumPyFunction
+from samediff.ops.catalogue.unary import CastTo
 from samediff.ops.context import UNUSED_WORDS, RandomSource
 from samediff.ops.invocation import Invocation
 from samediff.ops.operands import Kind
-from samediff.ops.unary import CastTo
 
 
 class Float64Copy:

@@ -1,26 +1,7 @@
 """Ops: `DifferentialFunction`, which defines one, the built-in catalogue, and running ops by name."""
 
-# Importing a module of the catalogue registers its ops.
 from samediff.core.errors import NoOpNameFoundError
 from samediff.core.types import TensorType
-from samediff.ops import (  # noqa: F401
-    activations,
-    attention,
-    backward,
-    batching,
-    binary,
-    convolution,
-    dropout,
-    indexing,
-    linalg,
-    losses,
-    normalization,
-    pooling,
-    reductions,
-    shapes,
-    state,
-    unary,
-)
 from samediff.ops.context import Context
 from samediff.ops.descriptor import OpDeclarationDescriptor, OpDeclarationType, describe
 from samediff.ops.execution import execute

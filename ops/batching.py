@@ -13,11 +13,11 @@ from jax import Array
 from samediff.core.errors import ShapeError
 from samediff.core.types import FLOATS, TensorType
 from samediff.ops.backward import Wrapper, as_arrays
+from samediff.ops.catalogue.shapes import ShapeReader
 from samediff.ops.context import Context, RandomSource
 from samediff.ops.function import DifferentialFunction
 from samediff.ops.invocation import Invocation
 from samediff.ops.operands import FloatOperand, Kind, Operand
-from samediff.ops.shapes import ShapeReader
 
 
 class Batched(Wrapper):

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from samediff.core.errors import ArgumentError
 from samediff.core.types import FLOAT32, TensorType
 from samediff.ops import registry
-from samediff.ops.binary import Arithmetic, Comparison, Div, Logical
+from samediff.ops.catalogue.binary import Arithmetic, Comparison, Div, Logical
+from samediff.ops.catalogue.reductions import Argmax, Reduction
+from samediff.ops.catalogue.unary import CastTo, IsFinite, IsInfinite, IsNan
 from samediff.ops.inference import infer
 from samediff.ops.layouts import GROUPS, Argument
 from samediff.ops.native import SCALAR_FORMS, Entry, look_up
 from samediff.ops.operands import Slot
-from samediff.ops.reductions import Argmax, Reduction
 from samediff.ops.registry import OpClass
-from samediff.ops.unary import CastTo, IsFinite, IsInfinite, IsNan
 
 
 class OpDeclarationType(enum.StrEnum):

@@ -13,13 +13,22 @@ import numpy as np
 from samediff.core.errors import ArgumentError, ShapeError
 from samediff.core.types import FLOAT32, INT64
 from samediff.ops import registry
-from samediff.ops.binary import Mul, Where
+from samediff.ops.catalogue.binary import Mul, Where
+from samediff.ops.catalogue.indexing import ELLIPSIS, Index
+from samediff.ops.catalogue.linalg import BiasAdd
+from samediff.ops.catalogue.shapes import (
+    BroadcastTo,
+    ExpandDims,
+    Fill,
+    Pad,
+    Reshape,
+    Reverse,
+    Squeeze,
+    Transpose,
+)
 from samediff.ops.foreign import FOREIGN_NAMES
-from samediff.ops.indexing import ELLIPSIS, Index
 from samediff.ops.layouts import Layout, Run, decode, layout_from_fields, parse_arguments
-from samediff.ops.linalg import BiasAdd
 from samediff.ops.registry import OpClass
-from samediff.ops.shapes import BroadcastTo, ExpandDims, Fill, Pad, Reshape, Reverse, Squeeze, Transpose
 
 Build: TypeAlias = Callable[..., Any]
 Ints: TypeAlias = tuple[int, ...]

@@ -59,7 +59,7 @@ def preferring(op_class: OpClass) -> Iterator[None]:
 
 def defined_in(op_class: OpClass) -> str | None:
     """The dotted path of a custom op's class, or None for a built-in op."""
-    if op_class.__module__.startswith("samediff.ops."):
+    if op_class.__module__.startswith("samediff."):
         return None
     return f"{op_class.__module__}.{op_class.__qualname__}"
 

@@ -11,14 +11,14 @@ from samediff.core.types import FLOAT32, FLOATS, HALVES, DType
 from samediff.graph import sources
 from samediff.graph.initializers import Init
 from samediff.graph.variable import SDVariable, apply
-from samediff.namespaces import Namespace
+from samediff.namespaces.binding import Namespace
 from samediff.ops import DifferentialFunction, find_op
-from samediff.ops.convolution import Conv2D
-from samediff.ops.indexing import EmbeddingLookup
-from samediff.ops.linalg import Linear
-from samediff.ops.normalization import LayerNorm, RunningBatchNorm
-from samediff.ops.unary import Identity
-from samediff.ops.windows import Padding, Pair, as_pair, channel_axis
+from samediff.ops.catalogue.convolution import Conv2D
+from samediff.ops.catalogue.indexing import EmbeddingLookup
+from samediff.ops.catalogue.linalg import Linear
+from samediff.ops.catalogue.normalization import LayerNorm, RunningBatchNorm
+from samediff.ops.catalogue.unary import Identity
+from samediff.ops.catalogue.windows import Padding, Pair, as_pair, channel_axis
 
 Activation: TypeAlias = str | Callable[[SDVariable], SDVariable] | None
 

@@ -99,7 +99,7 @@ def test_faults_that_cancel_or_are_swamped_are_found(sd):
 def test_a_faulty_built_in_op_would_be_found(sd, monkeypatch):
     x = sd.var("x", [1.0, -2.0])
     sd.set_loss_variables(sd.math.exp(sd.math.abs(x * 2, name="culprit")))
-    monkeypatch.setattr("samediff.ops.unary.Abs.gradient", lambda self, grad, out, x: grad)
+    monkeypatch.setattr("samediff.ops.catalogue.unary.Abs.gradient", lambda self, grad, out, x: grad)
     assert check_gradients(sd, raise_on_failure=False).faulty_ops == ["culprit"]
 
 

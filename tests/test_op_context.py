@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 import references as ref
-from op_cases import CASES
+from cases import CASES
 from scipy import special
 
 from samediff import ArgumentError, DTypeError, RangeError, ShapeError, UnknownNameError

@@ -1,16 +1,35 @@
-"""Runs the same checks on every case in `op_cases.py`."""
+"""Runs the same checks on every case in `cases/`."""
+
+import collections
+import dataclasses
 
 import jax
 import numpy as np
 import pytest
-from op_cases import CASES, TESTED_ELSEWHERE
+from cases import CASES, TESTED_ELSEWHERE
 from references import slope
 
 from samediff import SameDiff
 from samediff.autograd import validate_op
 from samediff.ops import find_op, list_ops
 
-each_case = pytest.mark.parametrize("case", CASES, ids=[f"{case.op}-{n}" for n, case in enumerate(CASES)])
+
+def each(cases):
+    """Runs a test on each case. `-k "[relu-"` selects those of one op."""
+    seen = collections.Counter()
+    ids = [seen.update([case.op]) or f"{case.op}-{seen[case.op]}" for case in cases]
+    return pytest.mark.parametrize("case", cases, ids=ids)
+
+
+def scalar_and_empty(case):
+    """Two variants of the case of an elementwise op."""
+    for part in (lambda x: np.asarray(np.ravel(x)[0]), lambda x: np.ravel(x)[:0]):
+        yield dataclasses.replace(case, inputs=jax.tree.map(part, case.inputs), is_variant=True)
+
+
+FULL = [case for case in CASES if not case.is_variant]
+ELEMENTWISE = {case.op: case for case in reversed(FULL) if find_op(case.op).elementwise}
+EDGES = [edge for case in ELEMENTWISE.values() for edge in scalar_and_empty(case)]
 
 
 class Built:
@@ -39,32 +58,29 @@ class Built:
         return list(self.sd.output(self.feeds, [output.name for output in self.outputs]).values())
 
     def add_gradients(self):
-        loss = sum((out * factor).sum() for out, factor in zip(self.outputs, self.factors, strict=True))
-        return self.sd.grad(loss, self.floats)
+        return self.sd.grad(self.loss(self.outputs), self.floats)
+
+    def loss(self, outputs):
+        pairs = zip(outputs, self.factors, self.expected, strict=True)
+        return sum((out * factor).sum() for out, factor, expected in pairs if expected.dtype == float)
 
     def reference_loss(self, name, value):
-        outputs = self.reference(self.feeds | {name: value})
-        return sum((out * factor).sum() for out, factor in zip(outputs, self.factors, strict=True))
+        return self.loss(self.reference(self.feeds | {name: value}))
 
 
 def is_differentiable(case):
-    built = [
-        np.asarray(a) for a in jax.tree.leaves((case.inputs, case.reference(*case.inputs, **case.attributes)))
-    ]
-    return built[-1].dtype == float and any(array.dtype == float for array in built[:-1])
+    sides = case.inputs, case.reference(*case.inputs, **case.attributes)
+    return all(any(np.asarray(array).dtype == float for array in jax.tree.leaves(side)) for side in sides)
 
 
-each_gradient = pytest.mark.parametrize(
-    "case",
-    [pytest.param(case, id=f"{case.op}-{n}") for n, case in enumerate(CASES) if is_differentiable(case)],
-)
+each_gradient = each(list(filter(is_differentiable, FULL)))
 
 
 def test_every_op_has_a_case():
     assert set(list_ops()) == {case.op for case in CASES} | set(TESTED_ELSEWHERE)
 
 
-@each_case
+@each(CASES)
 def test_values(case):
     built = Built(case)
     for value, expected in zip(built.values(), built.expected, strict=True):
@@ -73,7 +89,7 @@ def test_values(case):
 
 
 @pytest.mark.slow
-@each_case
+@each(CASES + EDGES)
 def test_validate_op(case):
     """Types, gradients, compiled against uncompiled, float32, tuned lowerings and saving."""
     expected = case.reference(*case.inputs, **case.attributes)
@@ -81,7 +97,7 @@ def test_validate_op(case):
     assert not any(check.failed or check.outside_domain for check in report.inputs)
 
 
-@each_case
+@each(FULL)
 @pytest.mark.parametrize("known_axes", [slice(1, None), slice(0)], ids=["unknown batch", "all unknown"])
 def test_shapes_with_unknown_sizes(case, known_axes):
     built = Built(case, known_axes=known_axes)
@@ -123,7 +139,7 @@ def test_half_precision(case, dtype):
     built = Built(case, dtype)
     built.feeds |= {name: built.feeds[name].astype(dtype).astype(float) for name in built.floats}
     for value, expected in zip(built.values(), built.reference(built.feeds), strict=True):
-        assert value.dtype == dtype
+        assert value.dtype == dtype or expected.dtype != float
         bound = 4 * float(jax.numpy.finfo(dtype).eps) * abs(expected).max(initial=1)
         np.testing.assert_allclose(value.astype(float), expected, atol=bound)
     assert {grad.dtype.name for grad in built.sd.output(built.feeds, built.add_gradients()).values()} == {
@@ -140,8 +156,7 @@ def test_to_jax_gives_the_same_gradients(case):
         fn, params = built.sd.to_jax(list(built.feeds), built.outputs)
 
         def loss(floats):
-            outputs = fn(params, *(built.feeds | floats).values())
-            return sum((out * factor).sum() for out, factor in zip(outputs, built.factors, strict=True))
+            return built.loss(fn(params, *(built.feeds | floats).values()))
 
         grads = jax.jit(jax.grad(loss))({name: built.feeds[name] for name in built.floats})
     for name, grad in zip(built.floats, expected, strict=True):

@@ -9,12 +9,12 @@ from samediff.graph.building import derive
 from samediff.graph.nodes import SameDiffOp, Variable
 from samediff.graph.walk import ancestors
 from samediff.ops import DifferentialFunction
-from samediff.ops.activations import LogSigmoid, LogSoftmax, Relu, Sigmoid, Softmax
-from samediff.ops.convolution import Conv2D
-from samediff.ops.linalg import BiasAdd
-from samediff.ops.pooling import MaxPooling2D
-from samediff.ops.unary import Log
-from samediff.ops.windows import channel_axis
+from samediff.ops.catalogue.activations import LogSigmoid, LogSoftmax, Relu, Sigmoid, Softmax
+from samediff.ops.catalogue.convolution import Conv2D
+from samediff.ops.catalogue.linalg import BiasAdd
+from samediff.ops.catalogue.pooling import MaxPooling2D
+from samediff.ops.catalogue.unary import Log
+from samediff.ops.catalogue.windows import channel_axis
 
 # A rule sees an op and the op that makes its first input, with variables in their input fields. It gives
 # a replacement, whose input fields may hold further new ops, or None where it does not apply.

@@ -14,7 +14,7 @@ from samediff.core.types import FLOATS, NDArray, TensorType
 from samediff.graph.names import Names
 from samediff.graph.nodes import Handle, SameDiffOp, Variable, VariableType
 from samediff.graph.randomness import Randomness
-from samediff.ops.losses import Loss
+from samediff.ops.catalogue.losses import Loss
 
 
 class Owner(Protocol):

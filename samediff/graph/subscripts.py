@@ -8,7 +8,7 @@ import numpy as np
 from samediff.core.errors import DTypeError, ShapeError
 from samediff.core.types import BOOL
 from samediff.graph.nodes import Handle
-from samediff.ops.indexing import ARRAY, ELLIPSIS, Index
+from samediff.ops.catalogue.indexing import ARRAY, ELLIPSIS, Index
 
 
 def index_op(x: Handle, key: Any) -> Index:

@@ -11,7 +11,8 @@ from samediff.graph.building import record
 from samediff.graph.graph import Graph
 from samediff.graph.nodes import Handle, SameDiffOp, Variable, VariableType
 from samediff.graph.subscripts import index_op
-from samediff.ops import DifferentialFunction, binary, linalg, reductions, shapes, unary
+from samediff.ops import DifferentialFunction
+from samediff.ops.catalogue import binary, linalg, reductions, shapes, unary
 
 P = ParamSpec("P")
 Out = TypeVar("Out")

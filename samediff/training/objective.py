@@ -9,10 +9,10 @@ from jax import Array
 from samediff.core.types import FLOAT32, NDArray
 from samediff.graph.nodes import Variable
 from samediff.graph.walk import placeholders_of
-from samediff.ops.binary import Add, Div, Mul
-from samediff.ops.losses import MEANS, L2Loss, WeightedLoss
-from samediff.ops.reductions import Norm1, SquaredNorm, Sum
-from samediff.ops.unary import Identity, Neg
+from samediff.ops.catalogue.binary import Add, Div, Mul
+from samediff.ops.catalogue.losses import MEANS, L2Loss, WeightedLoss
+from samediff.ops.catalogue.reductions import Norm1, SquaredNorm, Sum
+from samediff.ops.catalogue.unary import Identity, Neg
 
 
 class Objective:

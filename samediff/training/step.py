@@ -11,8 +11,8 @@ from samediff.compiler.session import Session
 from samediff.core.errors import GraphError
 from samediff.graph.nodes import Variable
 from samediff.ops.backward import Backward
+from samediff.ops.catalogue.linalg import Linear, Matmul
 from samediff.ops.context import RandomSource
-from samediff.ops.linalg import Linear, Matmul
 from samediff.training.objective import Objective
 from samediff.training.state import update_dtype
 from samediff.training.updaters import Updater

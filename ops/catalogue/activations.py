@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from samediff.core.errors import require_choice
+from samediff.ops.catalogue.unary import FloatUnary, clip
 from samediff.ops.function import DifferentialFunction
 from samediff.ops.operands import FloatOperand
-from samediff.ops.unary import FloatUnary, clip
 
 
 class LeakyRelu(FloatUnary):

@@ -8,9 +8,9 @@ from jax import Array, lax
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from samediff.core.errors import ArgumentError, ShapeError
+from samediff.ops.catalogue.linalg import add_bias, along
 from samediff.ops.context import Context
 from samediff.ops.function import DifferentialFunction
-from samediff.ops.linalg import add_bias, along
 from samediff.ops.operands import FloatOperand, Operand
 
 

@@ -9,9 +9,9 @@ from jax.custom_derivatives import SymbolicZero
 
 from samediff.core.errors import ShapeError
 from samediff.core.types import INTEGERS, TensorType
+from samediff.ops.catalogue.unary import Elementwise
 from samediff.ops.context import Context
 from samediff.ops.operands import ComparedOperand, ConditionOperand, FloatOperand, NumberOperand, ValueOperand
-from samediff.ops.unary import Elementwise
 
 
 class Broadcasting(Elementwise, register=False):

@@ -11,9 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from samediff.core.errors import ArgumentError
-from samediff.ops.function import DifferentialFunction
-from samediff.ops.operands import FloatOperand
-from samediff.ops.windows import (
+from samediff.ops.catalogue.windows import (
     Padding,
     Pair,
     Sweep,
@@ -23,6 +21,8 @@ from samediff.ops.windows import (
     shifted_views,
     sweeps,
 )
+from samediff.ops.function import DifferentialFunction
+from samediff.ops.operands import FloatOperand
 
 _MAX_UNROLLED_TAPS = 16
 

@@ -10,9 +10,9 @@ from jax import Array
 
 from samediff.core.errors import ShapeError, require_choice, require_count
 from samediff.core.types import FLOAT32, INT64, NDArray, TensorType
+from samediff.ops.catalogue.reductions import Axes
 from samediff.ops.function import DifferentialFunction
 from samediff.ops.operands import DTypeAttribute, Operand, StaticOperand, ValueOperand
-from samediff.ops.reductions import Axes
 
 if TYPE_CHECKING:
     from samediff.graph.variable import SDVariable

@@ -10,11 +10,11 @@ from jax import Array, lax
 
 from samediff.core.errors import ArgumentError, ShapeError, require_choice
 from samediff.core.types import BOOL, TensorType
+from samediff.ops.catalogue.indexing import checked_indices
+from samediff.ops.catalogue.unary import clip
 from samediff.ops.context import Context
 from samediff.ops.function import DifferentialFunction
-from samediff.ops.indexing import checked_indices
 from samediff.ops.operands import FloatOperand, IndexOperand, Operand
-from samediff.ops.unary import clip
 
 MEANS = ("mean", "mean_by_nonzero_weight_count", "mean_by_weight")
 # Labels made by arithmetic, as in mixup, can leave the range from 0 to 1 by rounding.

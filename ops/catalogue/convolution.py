@@ -10,11 +10,8 @@ from jax import Array, lax
 
 from samediff.core.errors import ShapeError, require_count
 from samediff.core.types import FLOAT32
-from samediff.ops.context import Context
-from samediff.ops.function import DifferentialFunction
-from samediff.ops.linalg import add_bias
-from samediff.ops.operands import FloatOperand
-from samediff.ops.windows import (
+from samediff.ops.catalogue.linalg import add_bias
+from samediff.ops.catalogue.windows import (
     Padding,
     Pair,
     Sweep,
@@ -24,6 +21,9 @@ from samediff.ops.windows import (
     shifted_views,
     sweeps,
 )
+from samediff.ops.context import Context
+from samediff.ops.function import DifferentialFunction
+from samediff.ops.operands import FloatOperand
 
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
 # Above this many kernel elements, forms that spell out each of them take too long to compile.

@@ -1,0 +1,1 @@
+"""The built-in ops, one module for each family. Importing a module registers its ops."""

@@ -1,0 +1,31 @@
+"""The methods of `sd.nn`."""
+
+from samediff.namespaces.binding import Namespace, method
+from samediff.ops.catalogue import activations, attention, dropout, linalg, normalization, shapes, unary
+
+
+class NN(Namespace):
+    """`sd.nn`: activations, and the building blocks of networks."""
+
+    linear = method(linalg.Linear)
+    bias_add = method(linalg.BiasAdd)
+    relu = method(activations.Relu)
+    relu6 = method(activations.Relu6)
+    leaky_relu = method(activations.LeakyRelu)
+    elu = method(activations.Elu)
+    selu = method(activations.Selu)
+    gelu = method(activations.Gelu)
+    swish = method(activations.Swish)
+    sigmoid = method(activations.Sigmoid)
+    log_sigmoid = method(activations.LogSigmoid)
+    hard_tanh = method(activations.HardTanh)
+    softplus = method(activations.Softplus)
+    softsign = method(activations.Softsign)
+    softmax = method(activations.Softmax)
+    log_softmax = method(activations.LogSoftmax)
+    tanh = method(unary.Tanh)
+    batch_norm = method(normalization.BatchNorm)
+    layer_norm = method(normalization.LayerNorm)
+    dot_product_attention = method(attention.DotProductAttention)
+    pad = method(shapes.Pad)
+    dropout = method(dropout.Dropout)
