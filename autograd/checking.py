@@ -22,6 +22,7 @@ from samediff.graph.blame import is_custom, problem_in, user_op
 from samediff.graph.building import make_op, stand_in
 from samediff.graph.graph import require_float
 from samediff.graph.nodes import Handle, SameDiffOp, Variable, VariableType
+from samediff.graph.ordering import sequenced
 from samediff.graph.walk import ancestors, sources
 from samediff.ops.operands import Kind
 
@@ -62,6 +63,8 @@ def check_gradients(
         results = [
             graph.resolve(each) for each in ([outputs] if isinstance(outputs, str | Handle) else outputs)
         ]
+    ordered = sequenced(results)
+    results = [ordered.get(result, result) for result in results]
     used = sorted(sources(results, ancestors(results)), key=lambda variable: variable.serial)
     targets = list(dict.fromkeys(map(graph.resolve, variables)))
     for variable in (*results, *targets):

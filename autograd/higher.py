@@ -5,9 +5,11 @@ from typing import Any
 
 from samediff.autograd.gradients import add_result, differentiate, or_zeros
 from samediff.core.errors import DTypeError, GraphError
+from samediff.graph.blame import about
 from samediff.graph.building import derive, make_op, stand_in
 from samediff.graph.graph import Graph
 from samediff.graph.nodes import Variable
+from samediff.graph.static import is_sizing
 from samediff.graph.variable import SDVariable, apply
 from samediff.graph.walk import ancestors, placeholders_of
 from samediff.ops.batching import Basis, Batched, RepeatLike, ShapedLike, UnflattenLike
@@ -82,13 +84,16 @@ def _batched(result: Variable, stacks: Mapping[Variable, Variable]) -> Variable:
         inputs = [current.get(variable, variable) for variable in op.inputs]
         flags = tuple(variable in stacked for variable in op.inputs)
         function = op.op
+        if any(flags) and is_sizing(op):
+            raise GraphError(about(op, "The data decides a size here, so the examples cannot be stacked."))
         if any(flags) and function.reads_shapes_only:  # all have one shape, and it may have to be static
             inputs = [derive(Index(variable, (0,)), op) for variable in inputs]
         elif any(flags):
             function = Batched(tuple(map(Slot, range(len(inputs)))), function, flags)
             stacked.update(op.outputs)
-        if tuple(inputs) != op.inputs:
+        if any(variable in current for variable in op.needed):
             copy = make_op(function, inputs, op.name, op.origin, op.stream)
+            copy.waits_for = tuple(current.get(variable, variable) for variable in op.waits_for)
             current.update(zip(op.outputs, copy.outputs, strict=True))
     found = current.get(result, result)
     return found if result in stacked else derive(RepeatLike(found, next(iter(stacks.values()))), result)

@@ -62,7 +62,8 @@ class Problem:
     ) -> None:
         self.outputs, self.targets, self.setting = list(outputs), list(targets), setting
         self._forward = setting.program(outputs)
-        self.point = dict(point)
+        # Sizes that the data decides are held, as a difference across a jump would mean nothing.
+        self.point = self._forward.with_sizes(point, setting.words)
         # A gradient is stopped on purpose, so the differences hold those values still as well.
         stopped = [op.outputs[0] for op in self._forward.ops if isinstance(op.op, StopGradient)]
         shapes = self._shapes()
@@ -137,7 +138,7 @@ class Problem:
         others = {
             v: value
             for v, value in (self.point | self._held).items()
-            if v not in self.targets and not v.steers
+            if v not in self.targets and not v.steers and v not in self._forward.static
         }
 
         def changes(rows: list[Array], fixed: list[Array], cotangents: list[Array], words: Array) -> Array:

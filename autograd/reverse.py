@@ -29,15 +29,27 @@ def gradient_path(
     losses: Sequence[Variable], targets: Sequence[Variable]
 ) -> dict[SameDiffOp, tuple[bool, ...]]:
     """The ops that carry a gradient from `losses` to `targets`, in order, and the inputs that get it."""
+    needs, _ = _forward_from(targets, losses)
+    reached = ancestors(losses, lambda op: list(itertools.compress(op.inputs, needs.get(op, ()))))
+    return {op: needs[op] for op in reached if op in needs}
+
+
+def dependents(outputs: Sequence[Variable], targets: Sequence[Variable]) -> set[Variable]:
+    """`targets`, and all behind `outputs` from which a gradient can flow back to them."""
+    return _forward_from(targets, outputs)[1]
+
+
+def _forward_from(
+    targets: Sequence[Variable], outputs: Sequence[Variable]
+) -> tuple[dict[SameDiffOp, tuple[bool, ...]], set[Variable]]:
     varying = set(targets)
     needs: dict[SameDiffOp, tuple[bool, ...]] = {}
-    for op in ancestors(losses):
+    for op in ancestors(outputs):
         wanted = _inputs_to_follow(op, varying)
         if any(wanted):
             needs[op] = wanted
             varying.update(output for output in op.outputs if output.type.dtype in FLOATS)
-    reached = ancestors(losses, lambda op: list(itertools.compress(op.inputs, needs.get(op, ()))))
-    return {op: needs[op] for op in reached if op in needs}
+    return needs, varying
 
 
 def gradient_graph(
@@ -76,7 +88,7 @@ def _inputs_to_follow(op: SameDiffOp, varying: set[Variable]) -> tuple[bool, ...
 
 
 def _ignored_inputs(op: DifferentialFunction[Any]) -> Collection[int]:
-    while isinstance(op, Wrapper):
+    while isinstance(op, Wrapper) and not op.no_gradient:
         if isinstance(op, Backward) and isinstance(op.op, Where):
             # It ignores the values of the `where`. Following them would add zeros that have no mask.
             return range(len(op.inputs) + len(op.outputs))

@@ -128,7 +128,7 @@ class _Instance:
         return handle
 
     def failure(self, problem: str) -> Failure:
-        op = self.graph.ops()[0]
+        op = self.graph.ops()[-1]
         return Failure(problem, op.name, op.op.op_name, str(op.origin))
 
     def check_gradients(self, order: int, training: bool) -> Report:
@@ -140,8 +140,9 @@ class _Instance:
     def traced(self, *, training: bool = False) -> tuple[str, bool]:
         """The text of the forward pass's trace, and whether it draws."""
         program, random = Program(self.outputs, training=training, platform=None), RandomSource(_WORDS)
+        given = program.with_sizes(self.feeds, _WORDS)
         with xla.tracing(wide=True):
-            return str(jax.make_jaxpr(lambda: program.run(self.feeds, random).outputs)()), random.used
+            return str(jax.make_jaxpr(lambda: program.run(given, random).outputs)()), random.used
 
     def differs_in_training(self) -> bool:
         return self.traced(training=True)[0] != self.traced()[0]
@@ -171,6 +172,7 @@ class _Instance:
         )
         if compiled:
             return dict(zip(wanted, program.inspect(given, _WORDS), strict=True))
+        given = program.with_sizes(given, _WORDS)
         with program.tracing():
             return dict(
                 zip(wanted, map(np.asarray, program.run(given, RandomSource(_WORDS)).outputs), strict=True)

@@ -11,7 +11,8 @@ from samediff.core import xla
 from samediff.core.arrays import fits
 from samediff.core.errors import SameDiffError
 from samediff.core.types import FLOAT32, FLOAT64, FLOATS, DType, NDArray, TensorType
-from samediff.graph.building import derive, make_op, stand_in
+from samediff.graph.body import Body
+from samediff.graph.building import copy_op, derive, make_literal, stand_in
 from samediff.graph.nodes import SameDiffOp, Variable
 from samediff.graph.walk import ancestors, sources
 from samediff.ops import Context, DifferentialFunction, NumPyFunction
@@ -38,17 +39,31 @@ class Float64Copy:
             real = widened(TensorType(value.shape, value.dtype))
             copy = source if source.steers else stand_in(source, source.name, real)
             self.of[source], self.point[copy] = copy, value.astype(copy.type.dtype, order="C")
-        for op in ops:
-            self.of.update(zip(op.outputs, self._copy(op), strict=True))
+        _widen(ops, self.of)
 
-    def _copy(self, op: SameDiffOp) -> list[Variable]:
-        inputs = [self.of[variable] for variable in op.inputs]
+
+def _widen(ops: Sequence[SameDiffOp], current: dict[Variable, Variable]) -> None:
+    """Add the float64 copies of the ops' outputs to `current`, which has those of their sources."""
+    for op in ops:
         try:
-            copy = make_op(_with_float64(op.op), inputs, op.name, op.origin, op.stream)
+            copy = copy_op(op, current, _with_float64(op.op))
         except SameDiffError:  # it refuses float64, so it runs in its own dtype between two casts
-            inputs = [cast(new, old.type.dtype) for new, old in zip(inputs, op.inputs, strict=True)]
-            copy = make_op(op.op, inputs, op.name, op.origin, op.stream)
-        return [cast(output, widened(output.type).dtype) for output in copy.outputs]
+            copy = copy_op(op, {v: cast(current[v], v.type.dtype) for v in op.needed}, op.op)
+        current.update(
+            (old, cast(new, widened(new.type).dtype))
+            for old, new in zip(op.outputs, copy.outputs, strict=True)
+        )
+
+
+def _widened_body(body: Body) -> Body:
+    current = {
+        v: stand_in(v, v.name, widened(v.type))
+        if v.value is None
+        else make_literal(v.value.astype(widened(v.type).dtype), v.name, v.origin)
+        for v in sources(body.parameters + body.results, body.ops)
+    }
+    _widen(body.ops, current)
+    return Body(*(tuple(current[v] for v in part) for part in (body.parameters, body.results, body.effects)))
 
 
 def coarsest_float(op: SameDiffOp, inputs: Sequence[NDArray], training: bool) -> DType:
@@ -102,6 +117,8 @@ def _with_float64(op: DifferentialFunction[Any]) -> DifferentialFunction[Any]:
     for name, value in op.field_values().items():
         if isinstance(value, DifferentialFunction):
             changes[name] = _with_float64(value)
+        elif isinstance(value, Body):
+            changes[name] = _widened_body(value)
         elif isinstance(value, np.dtype) and value in FLOATS:
             changes[name] = FLOAT64
     return op.replace(**changes) if changes else op

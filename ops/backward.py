@@ -63,6 +63,7 @@ class Backward(Wrapper):
         return (*self.inherited_kinds(), *[Kind.ANY] * own, *[Kind.CONDITION] * (self.mask is not None))
 
     def output_types(self, inputs: Sequence[TensorType], *others: Any) -> tuple[TensorType, ...]:
+        self.op.require_gradient()
         return tuple(value for value, need in zip(inputs, self.needs, strict=True) if need)
 
     def forward(

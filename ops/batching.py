@@ -58,7 +58,7 @@ class Batched(Wrapper):
         own_draws = any(self.batched[: len(self.innermost().input_kinds)])
 
         def one(position: Array, mapped: Sequence[Any], *more: Any) -> Any:
-            random = ctx.random.for_example(position) if own_draws else RandomSource(ctx.random.words)
+            random = ctx.random.inside(ctx.stream, position) if own_draws else RandomSource(ctx.random.words)
             each = [shared if own is None else own for shared, own in zip(inputs, mapped, strict=True)]
             inner = dataclasses.replace(ctx.without_effects(), random=random)
             result = function(Invocation(self.op, each, inner), *more)
@@ -115,4 +115,21 @@ class ShapedLike(DifferentialFunction):
     def forward(self, x: Array, like: Array) -> Array:
         if x.shape != like.shape:
             raise ShapeError("The two must have the same shape.")
+        return x
+
+
+class RequireShape(DifferentialFunction):
+    """`x`, which must have the sizes in `shape` that are not None."""
+
+    x: Operand
+    shape: tuple[int | None, ...]
+
+    def output_types(self, x: TensorType) -> TensorType:
+        return TensorType(self.shape, x.dtype)
+
+    def forward(self, x: Array) -> Array:
+        if not TensorType(self.shape, x.dtype).admits(x.shape):
+            raise ShapeError(
+                f"It must be {TensorType(self.shape, x.dtype)}, like the input that it stands for."
+            )
         return x

@@ -14,6 +14,7 @@ from samediff.core.types import NDArray
 
 # Stands in for a call's random words while tracing, and in calls that draw nothing.
 UNUSED_WORDS = np.zeros(2, np.uint32)
+_GOLDEN = 0x9E3779B9  # its multiples spread evenly over uint32
 
 
 @jax.tree_util.register_dataclass
@@ -67,15 +68,28 @@ class RandomSource:
             raise GraphError("It draws random numbers, and there is no key. Pass one as key=.")
         self.used = True
         # Any two different keys give unrelated draws, so hashing them as fold_in does would only cost time.
-        offset = np.array([stream * 0x9E3779B9 % 2**32, 0], np.uint32)
+        offset = np.array([stream * _GOLDEN % 2**32, 0], np.uint32)
         key: Array = jax.random.wrap_key_data(self.words + offset, impl="threefry2x32")
         return key
 
-    def for_example(self, position: Array) -> "RandomSource":
-        """A source of its own for one of several examples that an op is run on."""
+    def inside(self, stream: int, position: Any) -> "RandomSource":
+        """A source of its own for one of the examples, or one of the iterations, that an op runs."""
         if self.words is None:
             return RandomSource()
-        return RandomSource(self.words ^ (position * np.array([0x85EBCA6B, 0xC2B2AE35], np.uint32)))
+        first = mixed_bits(self.words[0] ^ mixed_bits(self.words[1] + np.uint32(stream * _GOLDEN % 2**32)))
+        second = mixed_bits(self.words[1] ^ mixed_bits(first + jnp.asarray(position, np.uint32)))
+        return RandomSource(jnp.stack([first ^ mixed_bits(second), second]))
+
+
+def mixed_bits(bits: Any) -> Array:
+    """A permutation of uint32 in which each input bit flips about half of the output bits.
+
+    The constants are those that Chris Wellons published as lowbias32.
+    """
+    word = jnp.asarray(bits)
+    word = (word ^ (word >> 16)) * np.uint32(0x7FEB352D)
+    word = (word ^ (word >> 15)) * np.uint32(0x846CA68B)
+    return word ^ (word >> 16)
 
 
 @dataclass(frozen=True)
@@ -91,6 +105,9 @@ class Context:
     random: RandomSource = field(default_factory=RandomSource)
     stream: int = 0
     effects: Effects = field(default_factory=Effects)
+    prints: bool = False  # false wherever the forward pass is only being repeated
+    exported: bool = False  # the caller's own jit, with XLA's default options, will compile the result
+    finds_nan: bool = False  # ops that hold others fail a check at the first of those to make a NaN
 
     @property
     def key(self) -> Array:

@@ -2,7 +2,7 @@
 
 import functools
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -11,8 +11,9 @@ from jax import Array
 
 from samediff.core import xla
 from samediff.core.errors import ArgumentError, DTypeError, RangeError, ShapeError, error_class, reason
-from samediff.core.types import NDArray, TensorType, as_dtype
+from samediff.core.types import NDArray, TensorType
 from samediff.ops import registry
+from samediff.ops.binding import argument, with_slots
 from samediff.ops.context import UNUSED_WORDS, Check, Context, RandomSource
 from samediff.ops.descriptor import can_run_in_place
 from samediff.ops.freshness import code_version
@@ -20,8 +21,9 @@ from samediff.ops.function import DifferentialFunction
 from samediff.ops.invocation import Invocation, as_tuples
 from samediff.ops.native import Entry, look_up
 from samediff.ops.op_context import ContextState, ExecutionMode, OpContext
-from samediff.ops.operands import PROMOTED, Kind, Slot, literal_array
+from samediff.ops.operands import PROMOTED, literal_array
 from samediff.ops.registry import OpClass
+from samediff.ops.sizing import SizingStep
 
 
 class _Call(NamedTuple):
@@ -39,9 +41,9 @@ class _Call(NamedTuple):
 
 
 class _Executable(NamedTuple):
-    run: jax.stages.Compiled
+    run: Callable[..., tuple[list[Array], list[Check]]]
     random: bool
-    outputs: list[TensorType]
+    outputs: list[TensorType] | None  # None where the data decides their sizes
 
 
 def execute(op: str | OpClass, context: OpContext, /, **attributes: Any) -> None:
@@ -63,12 +65,15 @@ def execute(op: str | OpClass, context: OpContext, /, **attributes: Any) -> None
         code_version(),
     )
     executable = _compile(call)
-    _check_destinations(entry.name, state, executable.outputs)
+    if executable.outputs is not None:
+        _check_destinations(entry.name, state, executable.outputs)
     with jax.enable_x64(True):
         outputs, checks = executable.run(_words(state) if executable.random else UNUSED_WORDS, *inputs)
     for check in checks:
         if not np.asarray(check.passed):
             raise RangeError(f"In {entry.name}: {check.text()}")
+    if executable.outputs is None:
+        _check_destinations(entry.name, state, [TensorType(out.shape, out.dtype) for out in outputs])
     state.results = tuple(outputs)
     if state.in_place:
         state.inputs[0] = outputs[0]
@@ -103,21 +108,28 @@ def _compile(call: _Call) -> _Executable:
 
     def run(words: Array, *inputs: Any) -> tuple[list[Array], list[Check]]:
         random.words = words
-        ctx = Context(call.training, platform=platform, random=random)
+        ctx = Context(call.training, platform=platform, random=random, prints=True)
         given = list(map(dict(call.static).get, range(len(inputs)), inputs))
-        result = layout.build(
-            functools.partial(_run_op, ctx), op_class, **layout.named(name, "inputs", given), **arguments
-        )
+        named = layout.named(name, "inputs", given)
+        try:
+            with xla.tracing(wide=True):
+                result = layout.build(functools.partial(_run_op, ctx), op_class, **named, **arguments)
+        except _NeedsValues:
+            raise
+        except Exception as error:
+            shown = ", ".join(str(TensorType(*array)) for array in call.types)
+            cause = error if registry.defined_in(op_class) else None
+            raise error_class(error)(f"In {name} of {shown}: {reason(error)}") from cause
         return jax.tree.leaves(result), ctx.effects.checks
 
     types = [jax.ShapeDtypeStruct(*array) for array in call.types]
     with xla.tracing(wide=True):
         try:
             lowered = jax.jit(run).lower(UNUSED_WORDS, *types)
-        except Exception as error:
-            shown = ", ".join(str(TensorType(*array)) for array in call.types)
-            cause = error if registry.defined_in(op_class) else None
-            raise error_class(error)(f"In {name} of {shown}: {reason(error)}") from cause
+        except _NeedsValues:
+            if call.in_place:
+                raise ArgumentError(f"{name} cannot run in place: the data decides its size.") from None
+            return _Executable(run, True, None)
         results, checks = lowered.out_info
         outputs = [TensorType(result.shape, result.dtype) for result in results]
         if call.in_place:
@@ -130,31 +142,23 @@ def _compile(call: _Call) -> _Executable:
         return _Executable(xla.compile_lowered(lowered), random.used, outputs)
 
 
+class _NeedsValues(Exception):
+    """An op that decides a size from data has been given arrays that are only being traced."""
+
+
 def _run_op(ctx: Context, op: DifferentialFunction[Any]) -> Any:
     """Run an op whose input fields hold arrays or numbers."""
-    operands: list[tuple[Kind, Any]] = []
-
-    def slot(kind: Kind, value: Any) -> Slot | None:
-        if value is None:
-            return None
-        operands.append((kind, value))
-        return Slot(len(operands) - 1)
-
-    changes: dict[str, Any] = {}
-    for field in op.fields():
-        value = getattr(op, field.name)
-        if field.kind is Kind.DTYPE:
-            changes[field.name] = as_dtype(value)
-        elif field.kind not in (None, Kind.STATIC):
-            assert field.kind is not None
-            changes[field.name] = (
-                tuple(slot(field.kind, item) for item in value) if field.variadic else slot(field.kind, value)
-            )
-    beside = [value.dtype for kind, value in operands if isinstance(value, Array) and kind in PROMOTED]
+    if (composed := op.compose(functools.partial(_run_op, ctx))) is not None:
+        return composed
+    op, operands = with_slots(op, lambda value: isinstance(value, Array))
+    if isinstance(op, SizingStep) and any(isinstance(value, jax.core.Tracer) for _, value in operands):
+        raise _NeedsValues
+    beside = [value.dtype for field, value in operands if isinstance(value, Array) and field.kind in PROMOTED]
     inputs = [
-        v if isinstance(v, Array) else literal_array(v, kind, beside, "An argument") for kind, v in operands
+        value if isinstance(value, Array) else literal_array(value, kind, beside, argument(op, field))
+        for (field, value), kind in zip(operands, op.input_kinds, strict=True)
     ]
-    invocation = Invocation(op.replace(**changes), inputs, ctx)
+    invocation = Invocation(op, inputs, ctx)
     outputs = invocation.run()
     return outputs if invocation.has_several_outputs else outputs[0]
 

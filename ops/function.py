@@ -8,10 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, dataclass_transform
 
 import jax
+import numpy as np
 from typing_extensions import TypeVar
 
 from samediff.core.errors import GraphError, NoOpNameFoundError
-from samediff.core.types import TensorType
+from samediff.core.types import DType, TensorType
 from samediff.ops import registry
 from samediff.ops.foreign import FOREIGN_NAMES
 from samediff.ops.operands import Kind, Slot, map_slots
@@ -66,6 +67,8 @@ class DifferentialFunction(_Dataclass, Generic[Out]):
     writes: ClassVar[tuple[str, ...]] = ()
     # The input fields that no gradient flows back to.
     no_gradient: ClassVar[tuple[str, ...]] = ()
+    # Its rule is given None, not zeros, for an output that has no gradient.
+    takes_missing_gradients: ClassVar[bool] = False
 
     def __init_subclass__(cls, register: bool = True) -> None:
         super().__init_subclass__()
@@ -88,6 +91,25 @@ class DifferentialFunction(_Dataclass, Generic[Out]):
     def vjp(self, *args: Any, **kwargs: Any) -> Any:
         """Optional: `vjp(*inputs)` gives `(out, pullback)`, for a rule that reuses inner values."""
         raise NotImplementedError
+
+    def compose(self, run: Callable[["DifferentialFunction[Any]"], Any]) -> Any:
+        """Optional: the result as built from other ops, each applied by `run`. None has `forward` used."""
+        return None
+
+    def require_gradient(self) -> None:
+        """Raise if the op cannot be differentiated as it has been set up."""
+
+    def has_effects(self) -> bool:
+        """Whether it is worth running even if nothing uses its result."""
+        return bool(self.writes)
+
+    def inner_dtypes(self) -> list[DType]:
+        """The dtypes that its attributes name or hold."""
+        values = self.field_values().values()
+        inner = [
+            d for value in values if isinstance(value, DifferentialFunction) for d in value.inner_dtypes()
+        ]
+        return inner + [value for value in values if isinstance(value, np.dtype)]
 
     def tuned(self, platform: str, *inputs: Any) -> "DifferentialFunction[Any]":
         """The op to run in this one's place on `platform`, chosen from shapes and dtypes alone."""

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from samediff.core.errors import DTypeError, GraphError, ShapeError
-from samediff.core.types import FLOATS, TensorType, as_dtype, is_wide
+from samediff.core.types import FLOATS, NDArray, TensorType, as_dtype, is_wide
 from samediff.ops.context import Check, Context
 from samediff.ops.function import DifferentialFunction, Out
 from samediff.ops.operands import Kind
@@ -90,18 +90,13 @@ def _call_back(
     method: str,
     ctx: Context,
 ) -> list[Array]:
-    """Run `function(arguments)` on the host when the program gets here.
-
-    XLA may call back on a thread of its own, where JAX has 64 bits off, so such arrays travel as pairs of
-    32-bit words.
-    """
+    """Run `function(arguments)` on the host when the program gets here."""
     leaves, structure = jax.tree.flatten(arguments)
     given: list[Any] = list(map(_type_of, leaves))
     types = [TensorType(tuple(shape), as_dtype(dtype)) for shape, dtype in declared]
 
     def compute(words: Sequence[Any]) -> list[Any]:
-        pairs = zip(words, given, strict=True)
-        arrays = [np.array(word).reshape(-1).view(dtype).reshape(shape) for word, (shape, dtype) in pairs]
+        arrays = list(map(from_words, words, given))
         with np.errstate(all="ignore"):  # as in every other op, a NaN is a value and not a warning
             results = list(function(jax.tree.unflatten(structure, arrays)))
         if len(results) != len(types):
@@ -119,7 +114,7 @@ def _call_back(
     @jax.custom_jvp
     def call(*arrays: Array) -> list[Array]:
         with jax.enable_x64(True):
-            words = [lax.bitcast_convert_type(x, np.uint32) if is_wide(x.dtype) else x for x in arrays]
+            words = list(map(to_words, arrays))
             shapes = [jax.ShapeDtypeStruct(*_travelling(wanted)) for wanted in (_MESSAGE, *types)]
             results = jax.pure_callback(on_host, shapes, *words, vmap_method="sequential")
             pairs = zip(results, (_MESSAGE, *types), strict=True)
@@ -134,6 +129,21 @@ def _call_back(
     message, *results = call(*map(jnp.asarray, leaves))
     ctx.effects.checks.append(Check(message[0] == 0, {"error": message}, f"Its {method}() failed. {{error}}"))
     return results
+
+
+def to_words(x: Array) -> Array:
+    """`x` as it can travel to a callback.
+
+    XLA may call back on a thread of its own, where JAX has 64 bits off, so such arrays travel as pairs of
+    32-bit words.
+    """
+    return lax.bitcast_convert_type(x, np.uint32) if is_wide(x.dtype) else x
+
+
+def from_words(words: Any, like: Any) -> NDArray:
+    """Undo `to_words` of an array with the shape and dtype of `like`."""
+    array: NDArray = np.array(words).reshape(-1).view(like.dtype).reshape(like.shape)
+    return array
 
 
 def _filler(declared: Any) -> Any:

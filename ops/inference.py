@@ -34,6 +34,7 @@ class Inferred(NamedTuple):
 
     types: tuple[TensorType, ...]
     as_tuple: bool
+    draws: bool = False  # it was seen to use its random key
 
 
 @functools.lru_cache(maxsize=4096)
@@ -116,16 +117,19 @@ class _Trials:
             static.append(None if values is None else np.array(filled, input_type.dtype).reshape(shape))
             traced.append(jax.ShapeDtypeStruct(filled, input_type.dtype) if values is None else None)
 
+        random = RandomSource()
+
         def forward(traced: list[Any], words: Any) -> Any:
+            random.words = words
             inputs = [known if value is None else value for value, known in zip(traced, static, strict=True)]
-            invocation = Invocation(self.op, inputs, Context(training=True, random=RandomSource(words)))
+            invocation = Invocation(self.op, inputs, Context(training=True, random=random))
             outputs = invocation.run()
             return outputs if invocation.has_several_outputs else outputs[0]
 
         with xla.tracing(wide=True):
             result = jax.eval_shape(forward, traced, jax.ShapeDtypeStruct((2,), np.uint32))
         types = tuple(TensorType(out.shape, as_dtype(out.dtype)) for out in jax.tree.leaves(result))
-        return Inferred(types, isinstance(result, tuple))
+        return Inferred(types, isinstance(result, tuple), random.used)
 
 
 def _merged(results: Sequence[Inferred]) -> Inferred:
@@ -136,4 +140,4 @@ def _merged(results: Sequence[Inferred]) -> Inferred:
         by_axis = zip(*(version.shape for version in versions), strict=True)
         shape = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in by_axis)
         types.append(TensorType(shape, versions[0].dtype))
-    return Inferred(tuple(types), results[0].as_tuple)
+    return results[0]._replace(types=tuple(types))

@@ -35,7 +35,7 @@ class Invocation:
         self.has_several_outputs: bool = False  # known once the forward pass has been traced
         # With 64 bits off, jnp.zeros(n) or np.sqrt(2) inside an op cannot widen a float32 result.
         dtypes = [v.dtype for v, kind in zip(inputs, self.kinds, strict=True) if kind is not Kind.STATIC]
-        dtypes += _dtypes_in(op) if self.dtype is None else [self.dtype, *_dtypes_in(op)]
+        dtypes += op.inner_dtypes() if self.dtype is None else [self.dtype, *op.inner_dtypes()]
         # The half-precision dtype that this op computes in float32, if there is one.
         self.half = next((dtype for dtype in dtypes if dtype in HALVES), None) if op.accumulates else None
         self.wide = any(map(is_wide, dtypes))
@@ -62,8 +62,10 @@ class Invocation:
         self, outputs: Sequence[Array], grads: Sequence[Array | None], needs: Sequence[bool]
     ) -> list[Array | None]:
         """The gradients of the inputs in `needs`, with no pullback kept from the forward pass."""
-        # The forward pass has made its checks and stores already.
-        again = Invocation(self.op, self.inputs, self.ctx.without_effects())
+        # The forward pass has checked, stored and printed already.
+        again = Invocation(
+            self.op, self.inputs, dataclasses.replace(self.ctx.without_effects(), prints=False)
+        )
         if self.op.defines("vjp") or not self.op.defines("gradient"):
             return again.run_with_pullback(needs)[1](grads, self.ctx)
         if len(outputs) == 1:  # it may still be a tuple of one, which only a trace can tell
@@ -111,7 +113,8 @@ class Invocation:
     ) -> list[Array | None]:
         checks, earlier = self.ctx.effects.checks, len(self.ctx.effects.checks)
         with jax.enable_x64(self.wide):
-            found = self._by_position(rule(self._packed(_zeros_for_missing(grads, outputs))))
+            given = grads if self.op.takes_missing_gradients else _zeros_for_missing(grads, outputs)
+            found = self._by_position(rule(self._packed(given)))
             made, checks[earlier:] = checks[earlier:], []
             ctx.effects.checks.extend(made)
             return [
@@ -200,13 +203,6 @@ def _zeros_for_missing(grads: Sequence[Array | None], outputs: Sequence[Array | 
 def as_tuples(value: Any) -> Any:
     """Nested lists as nested tuples."""
     return tuple(map(as_tuples, value)) if isinstance(value, list) else value
-
-
-def _dtypes_in(op: DifferentialFunction[Any]) -> list[Any]:
-    """The dtypes among an op's attributes, and among those of the ops that it holds."""
-    values = op.field_values().values()
-    inner = [d for value in values if isinstance(value, DifferentialFunction) for d in _dtypes_in(value)]
-    return inner + [value for value in values if isinstance(value, np.dtype)]
 
 
 def _call(method: Any, ctx: Context, *args: Any) -> Any:

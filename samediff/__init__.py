@@ -3,6 +3,7 @@
 from samediff import _checkout  # noqa: F401 (must come first: it may be what makes samediff.ops importable)
 
 # isort: split
+from samediff.control_flow.functions import GraphFunction
 from samediff.core.errors import (
     ArgumentError,
     DTypeError,
@@ -17,7 +18,10 @@ from samediff.core.errors import (
     ShapeError,
     UnknownNameError,
 )
+from samediff.core.types import TensorType
 from samediff.graph.nodes import SameDiffOp, VariableType
+from samediff.graph.patterns import Pattern
+from samediff.graph.transforms import Match
 from samediff.graph.variable import SDVariable
 from samediff.model import SameDiff
 from samediff.training import History, TrainingConfig
@@ -28,9 +32,12 @@ __all__ = [
     "FeedError",
     "FileFormatError",
     "GraphError",
+    "GraphFunction",
     "History",
+    "Match",
     "NoOpNameFoundError",
     "NonFiniteError",
+    "Pattern",
     "RangeError",
     "SDVariable",
     "SameDiff",
@@ -38,6 +45,7 @@ __all__ = [
     "SameDiffOp",
     "SameDiffWarning",
     "ShapeError",
+    "TensorType",
     "TrainingConfig",
     "UnknownNameError",
     "VariableType",

@@ -1,9 +1,10 @@
 """`SameDiff`, the object that users hold. It delegates to the layers below."""
 
 import contextlib
+import functools
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar, overload
+from typing import Any, TypeAlias, TypeVar, cast, overload
 
 import jax
 
@@ -13,13 +14,18 @@ from samediff.compiler import export
 from samediff.compiler.feeds import ordered_feeds
 from samediff.compiler.function import Function
 from samediff.compiler.session import CompiledFunction, Session
+from samediff.control_flow import building
+from samediff.control_flow.functions import GraphFunction, define_function
 from samediff.core.errors import ArgumentError, DTypeError, GraphError, require_count
-from samediff.core.types import NDArray, ShapeLike
-from samediff.graph import sources
+from samediff.core.types import NDArray, ShapeLike, TensorType
+from samediff.graph import sources, transforms
+from samediff.graph.copying import duplicate, empty_like
 from samediff.graph.graph import Graph
 from samediff.graph.initializers import Init
 from samediff.graph.nodes import SameDiffOp, Variable
+from samediff.graph.patterns import Pattern
 from samediff.graph.randomness import Randomness
+from samediff.graph.transforms import Match
 from samediff.graph.variable import SDVariable, apply, handle
 from samediff.layers import Layers
 from samediff.ops import DifferentialFunction
@@ -131,6 +137,107 @@ class SameDiff(namespaces.BaseOps):
             raise ArgumentError("name= can name only one gradient; use .rename() on each.")
         grads = add_gradients(self._graph, self._graph.resolve(y), self._resolve([x]), name)
         return tuple(grads) if several else grads[0]
+
+    # Control flow
+
+    def if_cond(
+        self,
+        condition: Any,
+        if_true: Callable[[], Out],
+        if_false: Callable[[], Out],
+        *,
+        name: str | None = None,
+    ) -> Out:
+        """What `if_true()` builds if `condition`, a single bool, holds, and else what `if_false()` builds.
+
+        Both must return variables of the same shapes and dtypes. Only the branch that is taken runs.
+        """
+        return cast(Out, building.if_cond(self._graph, condition, if_true, if_false, name))
+
+    def while_loop(
+        self,
+        condition: Callable[..., Any],
+        body: Callable[..., Any],
+        state: Sequence[Any],
+        *,
+        max_iterations: int | None = None,
+        name: str | None = None,
+    ) -> tuple[Any, ...]:
+        """`while condition(*state): state = body(*state)`, compiled. It gives the last state.
+
+        Gradients need `max_iterations`. It is an error if the condition still holds after that many.
+        """
+        return building.while_loop(self._graph, condition, body, state, max_iterations, name)
+
+    def scan(
+        self,
+        body: Callable[[Any, Any], tuple[Any, Any]],
+        initial: Any,
+        items: Any = None,
+        *,
+        length: int | None = None,
+        reverse: bool = False,
+        name: str | None = None,
+    ) -> tuple[Any, Any]:
+        """`state, emitted = body(state, item)` for each row of `items`, or `length` times, compiled.
+
+        It gives the last state, and all that was emitted, stacked along a new first axis. Each of the three
+        may be a variable, None, or a tuple or dict of variables. `reverse` starts from the last row.
+        """
+        return building.scan(self._graph, body, initial, items, length, reverse, name)
+
+    def define_function(
+        self, name: str, function: Callable[..., Any], *inputs: SDVariable | TensorType
+    ) -> GraphFunction:
+        """A piece of graph to use many times: what `function` builds on variables with the types of `inputs`.
+
+        Weights that it makes are made once, under `name/`, and shared by all calls.
+        """
+        return define_function(self._graph, name, function, inputs)
+
+    @property
+    def functions(self) -> dict[str, GraphFunction]:
+        """Every function by name."""
+        return {name: GraphFunction(self._graph, name) for name in self._graph.functions}
+
+    # Transforming
+
+    def find(self, pattern: Pattern) -> list[Match]:
+        """Every piece of the graph that fits `pattern`."""
+        return transforms.find(self._graph, pattern)
+
+    def replace(self, pattern: Pattern, build: Callable[["SameDiff", Match], Any]) -> "SameDiff":
+        """A copy in which `build(copy, match)` stands for each match, under the old name. None keeps one."""
+        copy = self._holding(empty_like(self._graph))
+        transforms.replace(self._graph, copy._graph, pattern, functools.partial(build, copy))
+        copy._training = self._training.copy(self._graph, copy._graph)
+        return copy
+
+    def subgraph(self, outputs: References, inputs: References = ()) -> "SameDiff":
+        """A copy of only what `outputs` need. It is cut at `inputs`, which become placeholders."""
+        graph = empty_like(self._graph)
+        transforms.cut(self._graph, graph, self._resolve([outputs]), self._resolve([inputs]))
+        return self._holding(graph)
+
+    def include(
+        self,
+        other: "SameDiff",
+        inputs: Mapping[Reference, Any],
+        outputs: References,
+        *,
+        scope: str,
+        trainable: bool = True,
+    ) -> Any:
+        """Copy in what `outputs` of `other` need, weights and all, under `scope/`, and give those outputs.
+
+        `inputs` maps placeholders, or any variables of `other`, to variables of this graph. With
+        `trainable=False`, the copied variables are frozen.
+        """
+        if not isinstance(other, SameDiff) or not isinstance(inputs, Mapping):
+            raise DTypeError("Call it as sd.include(other, {'x': x}, 'logits', scope='base').")
+        wanted = other._resolve([outputs])
+        found = transforms.include(self._graph, other._graph, inputs, wanted, scope, trainable)
+        return tuple(found) if isinstance(outputs, list | tuple) else found[0]
 
     # Looking
 
@@ -279,7 +386,10 @@ class SameDiff(namespaces.BaseOps):
 
     def dup(self) -> "SameDiff":
         """An independent copy, with the same values, training state and random state."""
-        graph = self._graph.copy()
+        return self._holding(duplicate(self._graph))
+
+    def _holding(self, graph: Graph) -> "SameDiff":
+        """A model like this one around a copy of its graph."""
         training = self._training.copy(self._graph, graph)
         return type(self).__new__(type(self))._attach(graph, training, self.allow_helpers)
 

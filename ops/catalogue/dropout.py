@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from samediff.core.errors import ArgumentError
-from samediff.ops.context import Context
+from samediff.ops.context import Context, mixed_bits
 from samediff.ops.function import DifferentialFunction
 from samediff.ops.operands import FloatOperand
 
@@ -47,17 +47,7 @@ class _CpuDropout(Dropout, register=False):
     def kept(self, key: Array, x: Array) -> Array:
         first, second = jax.random.key_data(key)
         # Keys of neighbouring ops and steps differ in few bits, so each salt depends on all of them.
-        salt = _mix(_mix(first) + second)
-        other_salt = _mix(salt + first)
-        bits = _mix(_mix(lax.iota(np.uint32, x.size) ^ salt) + other_salt)
+        salt = mixed_bits(mixed_bits(first) + second)
+        other_salt = mixed_bits(salt + first)
+        bits = mixed_bits(mixed_bits(lax.iota(np.uint32, x.size) ^ salt) + other_salt)
         return (bits >= np.uint32(self.rate * 2**32)).reshape(x.shape)
-
-
-def _mix(bits: Array) -> Array:
-    """A permutation of uint32 in which each input bit flips about half of the output bits.
-
-    The constants are those that Chris Wellons published as lowbias32.
-    """
-    bits = (bits ^ (bits >> 16)) * np.uint32(0x7FEB352D)
-    bits = (bits ^ (bits >> 15)) * np.uint32(0x846CA68B)
-    return bits ^ (bits >> 16)

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -11,15 +11,19 @@ import numpy as np
 from jax import Array
 
 from samediff.core import xla
-from samediff.core.errors import GraphError, RangeError, ShapeError
+from samediff.core.errors import RangeError, ShapeError
 from samediff.core.types import NDArray, TensorType, is_wide
 from samediff.graph.blame import about, blaming, is_custom
+from samediff.graph.body import BodyOp
 from samediff.graph.nodes import SameDiffOp, Variable, VariableType
-from samediff.graph.static import static_graph, static_inputs
+from samediff.graph.ordering import require_ordered
+from samediff.graph.static import is_sizing, static_graph, static_inputs
 from samediff.graph.walk import ancestors, sources
-from samediff.ops.backward import Backward
+from samediff.ops import DifferentialFunction
+from samediff.ops.backward import Backward, Wrapper
 from samediff.ops.context import UNUSED_WORDS, Check, Context, RandomSource
 from samediff.ops.invocation import Arrays, Invocation, Pullback
+from samediff.ops.own_rule import run_with_own_rule
 
 
 @dataclasses.dataclass
@@ -40,30 +44,54 @@ class Program:
 
     Its sources fall into `placeholders` (of which `static_feeds` steer shapes), `stored` values, which are
     passed as arguments, and constants that are compiled in. With no platform, every op runs in plain form.
+
+    It is also given the `carried` values: those of `held` variables, which an earlier program computed,
+    and the outputs of its `sizing_steps`, which cannot be traced.
     """
 
-    def __init__(self, outputs: Sequence[Variable], *, training: bool, platform: str | None) -> None:
+    def __init__(
+        self,
+        outputs: Sequence[Variable],
+        *,
+        training: bool,
+        platform: str | None,
+        held: Collection[Variable] = (),
+    ) -> None:
         self.outputs = list(outputs)
         self.training = training
         self.platform = platform
-        self.ops = ancestors(outputs)
-        static_ops, static_sources = static_graph([v for op in self.ops for v in static_inputs(op)])
+
+        def not_held(variables: Sequence[Variable]) -> Sequence[Variable]:
+            return [variable for variable in variables if variable not in held] if held else variables
+
+        self.ops = everything = ancestors(not_held(outputs), lambda op: not_held(op.needed))
+        self.sizing_steps = list(filter(is_sizing, everything))
+        if self.sizing_steps:
+            roots = [*(op.outputs[0] for op in everything if op.op.has_effects()), *not_held(outputs)]
+            traced = set(ancestors(roots, lambda op: () if is_sizing(op) else not_held(op.needed)))
+            self.ops = [op for op in everything if op in traced and not is_sizing(op)]
+        inside = set(self.ops)
+        needed = dict.fromkeys([*outputs, *(variable for op in self.ops for variable in op.needed)])
+        self.carried = [v for v in needed if v.producer and v.producer not in inside]
+        static_ops, self.static = static_graph([v for op in everything for v in static_inputs(op)], held)
         self._static_ops = set(static_ops)
-        used = sorted(sources(outputs, self.ops), key=lambda variable: variable.serial)
+        used = sorted(sources(outputs, everything), key=lambda variable: variable.serial)
         self.placeholders = [v for v in used if v.kind is VariableType.PLACEHOLDER]
-        self.static_feeds = [v for v in self.placeholders if v in static_sources]
+        self.static_feeds = [v for v in self.placeholders if v in self.static]
         self._compiled_in = {
             v: np.asarray(v.value)
             for v in used
-            if isinstance(v.value, np.ndarray) or (v.value is not None and v in static_sources)
+            if isinstance(v.value, np.ndarray) or (v.value is not None and v in self.static)
         }
         self.stored = [v for v in used if v.value is not None and v not in self._compiled_in]
         self.written = list(dict.fromkeys(v for op in self.ops for v in op.written()))
-        computed = [v for op in self.ops if op not in self._static_ops for v in op.outputs]
-        running = [*outputs, *self.placeholders, *self.stored, *computed]
-        self.wide = [variable for variable in running if is_wide(variable.type.dtype)]
-        self._forward_of = {op: forward for op in self.ops if (forward := self._linked_forward(op))}
-        self._needs: dict[SameDiffOp, list[bool]] = {}
+        running = [op for op in self.ops if op not in self._static_ops]
+        values = [*outputs, *self.placeholders, *self.stored, *self.carried]
+        values += [variable for op in running for variable in op.outputs]
+        self.wide = [variable for variable in values if is_wide(variable.type.dtype)]
+        self.wide += [op.outputs[0] for op in running if _is_wide_inside(op.op)]
+        self._forward_of = {op: forward for op in running if (forward := _forward_op(op)) in inside}
+        self._needs: dict[SameDiffOp | None, list[bool]] = {}
         for op, forward in self._forward_of.items():
             assert isinstance(op.op, Backward)
             needs = self._needs.get(forward, op.op.needs)
@@ -73,61 +101,81 @@ class Program:
         """JAX's settings for tracing and compiling this program."""
         return xla.tracing(bool(self.wide))
 
-    def run(
-        self,
-        given: Mapping[Variable, Any],
-        random: RandomSource,
-        invoke: Callable[[Invocation], Arrays] = Invocation.run,
-    ) -> Result:
-        """Evaluate the outputs from the values of the placeholders and the stored variables."""
+    def run(self, given: Mapping[Variable, Any], random: RandomSource, **flags: Any) -> Result:
+        """Evaluate the outputs from the placeholders, the stored variables and the carried values.
+
+        `flags` go to each op's `Context`.
+        """
         values = self._compiled_in | dict(given)
         result = Result()
-        pullbacks: dict[SameDiffOp, Pullback] = {}
+        pullbacks: dict[SameDiffOp | None, Pullback] = {}
         writers: dict[Variable, SameDiffOp] = {}
         for op in self.ops:
             if op.outputs[0] in given:  # held at a given value
                 continue
             inputs = [values[variable] for variable in op.inputs]
-            ctx = Context(self.training, platform=self.platform, random=random, stream=op.stream)
+            ctx = Context(self.training, platform=self.platform, random=random, stream=op.stream, **flags)
             with blaming(op, inputs), jax.named_scope(op.name):
-                if op in self._static_ops:
-                    with jax.ensure_compile_time_eval():
-                        outputs = Invocation(op.op, inputs, ctx).run()
-                elif op in self._needs:
-                    outputs, pullbacks[op] = Invocation(op.op, inputs, ctx).run_with_pullback(self._needs[op])
-                elif op in self._forward_of:
-                    outputs = _pull_back(op, inputs, pullbacks[self._forward_of[op]], ctx)
-                else:
-                    outputs = invoke(Invocation(op.op, inputs, ctx))
+                outputs = self._run_op(op, inputs, ctx, pullbacks)
                 if is_custom(op):
                     _require_declared_types(op, outputs)
                 for field_name, value in ctx.effects.stores.items():
                     target = op.operand(field_name)
-                    if (first := writers.setdefault(target, op)).stream != op.stream:
-                        raise GraphError(f"{first.name!r} also stores to {target} in the same call.")
-                    result.stores[target] = value.astype(target.type.dtype)
+                    require_ordered(writers.get(target, op), op, target)
+                    writers[target], result.stores[target] = op, value.astype(target.type.dtype)
             values.update(zip(op.outputs, outputs, strict=True))
             result.checks += [(op, check) for check in ctx.effects.checks]
         result.outputs = [jnp.asarray(values[variable]) for variable in self.outputs]
         return result
 
-    def inspect(self, given: Mapping[Variable, Any], words: NDArray) -> list[NDArray]:
+    def _run_op(
+        self,
+        op: SameDiffOp,
+        inputs: Sequence[Any],
+        ctx: Context,
+        pullbacks: dict[SameDiffOp | None, Pullback],
+    ) -> Arrays:
+        if op in self._static_ops:
+            with jax.ensure_compile_time_eval():
+                return Invocation(op.op, inputs, ctx).run()
+        if ctx.exported:
+            guard = (lambda value: value) if op.op.elementwise else xla.unfused
+            return tuple(map(guard, run_with_own_rule(Invocation(op.op, list(map(guard, inputs)), ctx))))
+        if op in self._needs:
+            outputs, pullbacks[op] = Invocation(op.op, inputs, ctx).run_with_pullback(self._needs[op])
+            return outputs
+        if self._forward_of.get(op) in pullbacks:
+            return _pull_back(op, inputs, pullbacks[self._forward_of[op]], ctx)
+        return Invocation(op.op, inputs, ctx).run()
+
+    def with_sizes(self, given: Mapping[Variable, Any], words: NDArray) -> dict[Variable, Any]:
+        """`given`, and the outputs of the sizing steps that it lacks. It compiles anew at each call."""
+        values = dict(given)
+        for op in self.sizing_steps:
+            if op.outputs[0] not in values:
+                before = Program(op.inputs, training=self.training, platform=self.platform)
+                values |= run_sizing_step(op, before.inspect(values, words))
+        return values
+
+    def inspect(self, given: Mapping[Variable, Any], words: NDArray, **flags: Any) -> list[NDArray]:
         """Compile and run once, storing nothing: raise the first failed check, or give the outputs."""
-        return self.inspector(given)(given, words)
+        given = self.with_sizes(given, words)
+        return self.inspector(given, **flags)(given, words)
 
     def inspector(
-        self, example: Mapping[Variable, Any]
+        self, example: Mapping[Variable, Any], **flags: Any
     ) -> Callable[[Mapping[Variable, Any], NDArray], list[NDArray]]:
         """`inspect`, compiled once for values of the shapes of `example`.
 
         The values in the checks' messages are computed only here, so ordinary runs do not pay for them.
         """
-        traced = [v for v in (*self.placeholders, *self.stored) if v not in self.static_feeds]
-        static = {variable: example[variable] for variable in self.static_feeds}
+        inputs = [*self.placeholders, *self.stored, *self.carried]
+        traced = [variable for variable in inputs if variable not in self.static]
+        static = {variable: np.asarray(example[variable]) for variable in inputs if variable in self.static}
         ops: list[SameDiffOp] = []
 
         def run(arrays: list[Any], words: Any) -> tuple[list[Array], list[Check]]:
-            result = self.run(static | dict(zip(traced, arrays, strict=True)), RandomSource(words))
+            result = self.run(static | dict(zip(traced, arrays, strict=True)), RandomSource(words), **flags)
             ops.extend(op for op, _ in result.checks)
             return result.outputs, [check for _, check in result.checks]
 
@@ -145,15 +193,24 @@ class Program:
 
         return inspect
 
-    def _linked_forward(self, op: SameDiffOp) -> SameDiffOp | None:
-        """The op whose pullback a backward op can use, so that the forward pass runs only once."""
-        if not isinstance(op.op, Backward) or op.op.mask is not None or op in self._static_ops:
-            return None
-        count = len(op.op.inputs)
-        forward = op.inputs[count].producer
-        if forward is None or forward in self._static_ops:
-            return None
-        return forward if forward.op == op.op.op and forward.inputs == op.inputs[:count] else None
+
+def run_sizing_step(op: SameDiffOp, inputs: Sequence[Any]) -> dict[Variable, NDArray]:
+    """The outputs of a sizing step, from the real values of its inputs."""
+    with blaming(op, inputs), xla.tracing(wide=True):
+        return dict(zip(op.outputs, map(np.asarray, Invocation(op.op, inputs, Context()).run()), strict=True))
+
+
+def _is_wide_inside(op: DifferentialFunction[Any]) -> bool:
+    return isinstance(op, Wrapper | BodyOp) and any(map(is_wide, op.inner_dtypes()))
+
+
+def _forward_op(op: SameDiffOp) -> SameDiffOp | None:
+    """The op whose pullback a backward op can use, so that the forward pass runs only once."""
+    if not isinstance(op.op, Backward) or op.op.mask is not None:
+        return None
+    count = len(op.op.inputs)
+    forward = op.inputs[count].producer
+    return forward if forward and forward.op == op.op.op and forward.inputs == op.inputs[:count] else None
 
 
 def _pull_back(op: SameDiffOp, inputs: Sequence[Any], pullback: Pullback, ctx: Context) -> Arrays:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from samediff.graph.building import derive
 from samediff.graph.nodes import SameDiffOp, Variable
+from samediff.graph.ordering import sequenced
+from samediff.graph.patterns import Pattern, rebuild
 from samediff.graph.walk import ancestors
 from samediff.ops import DifferentialFunction
 from samediff.ops.catalogue.activations import LogSigmoid, LogSoftmax, Relu, Sigmoid, Softmax
@@ -16,48 +18,50 @@ from samediff.ops.catalogue.pooling import MaxPooling2D
 from samediff.ops.catalogue.unary import Log
 from samediff.ops.catalogue.windows import channel_axis
 
-# A rule sees an op and the op that makes its first input, with variables in their input fields. It gives
-# a replacement, whose input fields may hold further new ops, or None where it does not apply.
-Rule: TypeAlias = Callable[[Any, Any], DifferentialFunction | None]
+# A rule sees the ops that its pattern has matched, with variables in their input fields. It gives a
+# replacement, whose input fields may hold further new ops, or None where it does not apply.
+Rule: TypeAlias = Callable[..., DifferentialFunction | None]
 
 
 class _Rewrite(NamedTuple):
+    pattern: Pattern
     rule: Rule
     for_speed: bool
 
 
-_REWRITES: dict[tuple[type, type], _Rewrite] = {}
+_REWRITES: dict[type, list[_Rewrite]] = {}
 
 
-def rewrite(outer: type, inner: type, *, for_speed: bool) -> Callable[[Rule], Rule]:
-    """Register a rule for `outer(inner(...))`. One for speed applies only if nothing else uses `inner`."""
+def rewrite(pattern: Pattern, *, for_speed: bool) -> Callable[[Rule], Rule]:
+    """Register a rule. One for speed applies only if nothing else uses the inner ops of the match."""
 
     def register(rule: Rule) -> Rule:
-        _REWRITES[outer, inner] = _Rewrite(rule, for_speed)
+        for op_class in pattern.classes:
+            _REWRITES.setdefault(op_class, []).append(_Rewrite(pattern, rule, for_speed))
         return rule
 
     return register
 
 
-@rewrite(Log, Softmax, for_speed=False)
+@rewrite(Pattern(Log, Pattern(Softmax)), for_speed=False)
 def fuse_log_softmax(log: Log, softmax: Softmax) -> LogSoftmax | None:
     """A probability can underflow to 0, and its log to -inf; the fused op stays finite."""
     return LogSoftmax(softmax.x, softmax.axis) if log.base is None else None
 
 
-@rewrite(Log, Sigmoid, for_speed=False)
+@rewrite(Pattern(Log, Pattern(Sigmoid)), for_speed=False)
 def fuse_log_sigmoid(log: Log, sigmoid: Sigmoid) -> LogSigmoid | None:
     """As for softmax."""
     return LogSigmoid(sigmoid.x) if log.base is None else None
 
 
-@rewrite(MaxPooling2D, Relu, for_speed=True)
+@rewrite(Pattern(MaxPooling2D, Pattern(Relu)), for_speed=True)
 def pool_before_relu(pool: MaxPooling2D, relu: Relu) -> Relu:
     """Relu keeps the order of its inputs, so it can run on the smaller, pooled image."""
     return Relu(pool.replace(x=relu.x))
 
 
-@rewrite(MaxPooling2D, Conv2D, for_speed=True)
+@rewrite(Pattern(MaxPooling2D, Pattern(Conv2D)), for_speed=True)
 def pool_before_bias(pool: MaxPooling2D, conv: Conv2D) -> BiasAdd | None:
     """So can a bias, which is the same all over a window."""
     if conv.bias is None or conv.data_format != pool.data_format:
@@ -68,23 +72,17 @@ def pool_before_bias(pool: MaxPooling2D, conv: Conv2D) -> BiasAdd | None:
 def rewritten(
     outputs: Sequence[Variable], *, for_speed: bool, watched: Sequence[Variable] = ()
 ) -> tuple[list[Variable], list[Variable]]:
-    """What stands for `outputs` and for `watched` after rewriting.
+    """What stands for `outputs` and for `watched` once control dependencies and rules have been applied.
 
     No rule looks through a watched variable, so the outputs' gradients with respect to it are kept.
     """
+    ordered = sequenced(outputs)
+    outputs = [ordered.get(variable, variable) for variable in outputs]
+    watched = [ordered.get(variable, variable) if variable.producer else variable for variable in watched]
     ops = ancestors(outputs)
-    rewriter = _Rewriter(for_speed, collections.Counter([*outputs, *(v for op in ops for v in op.inputs)]))
-    rewriter.watched.update(watched)
+    uses = collections.Counter([*outputs, *(variable for op in ops for variable in op.needed)])
     current: dict[Variable, Variable] = {}
-    for op in ops:
-        inputs = tuple(current.get(variable, variable) for variable in op.inputs)
-        new = op if inputs == op.inputs else _with_inputs(op, inputs)
-        for old, replacement in zip(op.outputs, rewriter.improve(new), strict=True):
-            if replacement is not old:
-                current[old] = replacement
-                rewriter.uses[replacement] = rewriter.uses[old]
-                if old in rewriter.watched:
-                    rewriter.watched.add(replacement)
+    rebuild(ops, current, _Rewriter(for_speed, uses, set(watched)).replace)
     return [current.get(v, v) for v in outputs], [current.get(v, v) for v in watched]
 
 
@@ -92,18 +90,33 @@ def rewritten(
 class _Rewriter:
     for_speed: bool
     uses: collections.Counter[Variable]
-    watched: set[Variable] = dataclasses.field(default_factory=set)
+    watched: set[Variable]
+
+    def replace(self, op: SameDiffOp, copy: SameDiffOp) -> tuple[Variable, ...]:
+        """What stands for the outputs of `op`. It takes over their uses."""
+        outputs = self.improve(copy)
+        for old, new in zip(op.outputs, outputs, strict=True):
+            self.uses[new] = self.uses[old]
+            if old in self.watched:
+                self.watched.add(new)
+        return outputs
 
     def improve(self, op: SameDiffOp) -> tuple[Variable, ...]:
         """The outputs of `op`, or of what replaces it."""
-        inner = op.inputs[0].producer if op.inputs else None
-        found = _REWRITES.get((type(op.op), type(inner.op))) if inner else None
-        if inner is None or found is None or op.inputs[0] in self.watched:
-            return op.outputs
-        if found.for_speed and (not self.for_speed or self.uses[op.inputs[0]] > 1):
-            return op.outputs
-        replacement = found.rule(_view(op), _view(inner))
-        return op.outputs if replacement is None else (self._build(replacement, op),)
+        for pattern, rule, for_speed in _REWRITES.get(type(op.op), ()):
+            found = pattern.match(op)
+            if found is None:
+                continue
+            inner = [output for matched in found.ops[1:] for output in matched.outputs]
+            shared = any(self.uses[output] > 1 for output in inner)
+            if self.watched.intersection(inner) or (for_speed and (shared or not self.for_speed)):
+                continue
+            if (replacement := rule(*map(_view, found.ops))) is not None:
+                result = self._build(replacement, op)
+                assert result.producer is not None
+                result.producer.waits_for += tuple(v for matched in found.ops for v in matched.waits_for)
+                return (result,)
+        return op.outputs
 
     def _build(self, op: DifferentialFunction, replaced: SameDiffOp) -> Variable:
         nested = {
@@ -119,9 +132,3 @@ class _Rewriter:
 def _view(op: SameDiffOp) -> DifferentialFunction[Any]:
     names = [field.name for field in op.op.input_fields()]
     return op.op.replace(**dict(zip(names, op.op.arguments(op.inputs), strict=True)))
-
-
-def _with_inputs(op: SameDiffOp, inputs: tuple[Variable, ...]) -> SameDiffOp:
-    copy = dataclasses.replace(op, inputs=inputs)
-    copy.outputs = tuple(dataclasses.replace(output, producer=copy, handle=None) for output in op.outputs)
-    return copy

@@ -8,6 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from samediff.core.types import FLOATS
+
 # With its default options, the CPU backend of these versions fuses a matmul by a constant with the sum
 # that follows it, and returns garbage.
 MISCOMPILES_MATMUL_SUMS = jax.__version_info__ < (0, 12)
@@ -36,6 +38,17 @@ def tracing(wide: bool) -> Iterator[None]:
         jax.numpy_dtype_promotion("standard"),
     ):
         yield
+
+
+def unfused(value: Any) -> Any:
+    """The same value, behind a step that the faulty matmul fusion does not cross in either pass.
+
+    Our option against that fusion does not reach a caller's `jit`, and a barrier does not stop it.
+    """
+    if not MISCOMPILES_MATMUL_SUMS or not isinstance(value, jax.core.Tracer) or value.dtype not in FLOATS:
+        return value
+    limits = jax.numpy.finfo(value.dtype)
+    return jax.lax.reduce_precision(value, limits.nexp, limits.nmant)
 
 
 def compile_lowered(lowered: jax.stages.Lowered) -> jax.stages.Compiled:

@@ -1,24 +1,26 @@
 """Makes graph records from ops, and adds them to a graph."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from samediff.core.arrays import to_device
-from samediff.core.errors import ArgumentError, DTypeError, GraphError, warn
+from samediff.core.errors import DTypeError, GraphError, warn
 from samediff.core.origin import Origin, current_origin
-from samediff.core.types import NDArray, TensorType, as_dtype
+from samediff.core.types import NDArray, TensorType
 from samediff.graph.blame import about, blaming
 from samediff.graph.graph import Graph
 from samediff.graph.nodes import Handle, SameDiffOp, Variable, VariableType
-from samediff.graph.static import known_values, static_graph, static_inputs
+from samediff.graph.static import depends_on_data, known_values, static_graph, static_inputs
 from samediff.graph.walk import ancestors
 from samediff.ops import DifferentialFunction
+from samediff.ops.binding import argument, with_slots
 from samediff.ops.function import Field
 from samediff.ops.inference import infer
-from samediff.ops.operands import PROMOTED, Kind, Slot, literal_array
+from samediff.ops.operands import PROMOTED, Kind, literal_array
+from samediff.ops.sizing import ReadBack
 
 # Literals up to this size are compiled in, where XLA can simplify with them. Larger ones are arguments.
 _MAX_COMPILED_IN = 256
@@ -33,12 +35,12 @@ def record(graph: Graph, op: DifferentialFunction[Any]) -> SameDiffOp:
         name = graph.names.scoped(op.op_name if op.name is None else op.name)
         if op.name is None:
             name = graph.names.unused(name)
-        bound, inputs = _Binder(graph, op, name, origin).bind()
+        bound, inputs = _bind(graph, op, name, origin)
         graph.randomness.streams += 1
         node = make_op(bound, inputs, name, origin, graph.randomness.streams)
         for variable in inputs:
             if variable.serial < 0:
-                _add_under_free_name(graph, variable)
+                add_under_free_name(graph, variable)
         for output in node.outputs:
             output.generated_name = op.name is None
         register(graph, node)
@@ -58,7 +60,7 @@ def make_op(
     with blaming(node):
         pairs = zip(inputs, op.input_kinds, strict=True)
         statics = tuple(known_values(variable) if kind is Kind.STATIC else None for variable, kind in pairs)
-        types, node.returns_tuple = infer(op, tuple(variable.type for variable in inputs), statics)
+        types, node.returns_tuple, node.draws = infer(op, tuple(v.type for v in inputs), statics)
     node.outputs = tuple(
         Variable(f"{name}:{index}" if index else name, output_type, VariableType.ARRAY, origin, node)
         for index, output_type in enumerate(types)
@@ -74,27 +76,39 @@ def _shared(op: DifferentialFunction[Any]) -> DifferentialFunction[Any]:
 
 def derive(op: DifferentialFunction[Any], like: SameDiffOp | Variable, name: str | None = None) -> Variable:
     """The output of `op`, whose input fields hold records, at the defining line of `like`; in no graph."""
-    inputs: list[Variable] = []
+    bound, operands = with_slots(op, lambda value: isinstance(value, Variable))
+    return make_op(bound, [value for _, value in operands], name or like.name, like.origin).outputs[0]
 
-    def slots(value: Any) -> Any:
-        if isinstance(value, Variable):
-            inputs.append(value)
-            return Slot(len(inputs) - 1)
-        return tuple(map(slots, value)) if isinstance(value, tuple) else value
 
-    bound = op.replace(**{field.name: slots(getattr(op, field.name)) for field in op.input_fields()})
-    return make_op(bound, inputs, name or like.name, like.origin).outputs[0]
+def copy_op(
+    op: SameDiffOp, current: Mapping[Variable, Variable], function: DifferentialFunction[Any] | None = None
+) -> SameDiffOp:
+    """A record like `op`, on what `current` puts in the place of its inputs, and with `function` if given."""
+    inputs = tuple(current.get(variable, variable) for variable in op.inputs)
+    same_types = all(new.type == old.type for new, old in zip(inputs, op.inputs, strict=True))
+    if function is None and same_types and Kind.STATIC not in op.op.input_kinds:
+        copy = SameDiffOp(op.op, inputs, op.origin, op.stream, (), op.returns_tuple, op.draws)
+        copy.outputs = tuple(Variable(v.name, v.type, v.kind, v.origin, copy) for v in op.outputs)
+    else:
+        copy = make_op(function or op.op, inputs, op.name, op.origin, op.stream)
+    for old, new in zip(op.outputs, copy.outputs, strict=True):
+        new.name, new.origin, new.generated_name = old.name, old.origin, old.generated_name
+    copy.waits_for = tuple(current.get(variable, variable) for variable in op.waits_for)
+    return copy
 
 
 def register(graph: Graph, node: SameDiffOp) -> None:
     """Add an op whose inputs are in the graph."""
     for output in node.outputs:
         if output.generated_name:
-            _add_under_free_name(graph, output)
+            add_under_free_name(graph, output)
         else:
             graph.names.add(output)
     for variable in node.inputs:
         graph.names.require_kept(variable, node.name)
+    awaited, node.waits_for = node.waits_for, ()
+    for variable in awaited:
+        graph.names.link(node.outputs[0], variable)
     if node.op.writes or Kind.STATIC in node.op.input_kinds:
         with blaming(node):
             _note_fixed_and_changing(graph, node)
@@ -102,7 +116,7 @@ def register(graph: Graph, node: SameDiffOp) -> None:
 
 def adopt(graph: Graph, variable: Variable) -> None:
     """Add the ops behind `variable` that are in no graph yet, under generated names."""
-    for node in ancestors([variable], lambda op: [v for v in op.inputs if not graph.names.holds(v)]):
+    for node in ancestors([variable], lambda op: [v for v in op.needed if not graph.names.holds(v)]):
         if not graph.names.holds(node.outputs[0]):
             for output in node.outputs:
                 output.generated_name = True
@@ -121,7 +135,8 @@ def stand_in(like: Variable, name: str, tensor_type: TensorType | None = None) -
     return Variable(name, tensor_type or like.type, VariableType.PLACEHOLDER, like.origin)
 
 
-def _add_under_free_name(graph: Graph, variable: Variable) -> None:
+def add_under_free_name(graph: Graph, variable: Variable) -> None:
+    """Add a variable under its name, or under a numbered one if that is taken."""
     if variable.name in graph.names:
         variable.name = graph.names.unused(variable.name)
     variable.generated_name = True
@@ -139,65 +154,24 @@ def _note_fixed_and_changing(graph: Graph, node: SameDiffOp) -> None:
         variable.steers += (node,)
 
 
-class _Binder:
-    """Moves the operands out of an op's fields, leaving slots, and tidies its attributes."""
+def _bind(
+    graph: Graph, op: DifferentialFunction[Any], name: str, origin: Origin
+) -> tuple[DifferentialFunction[Any], list[Variable]]:
+    """The op with slots, and its inputs, of which literals are not in the graph yet."""
+    op, given = with_slots(op, lambda value: isinstance(value, Handle))
+    operands = []
+    for field, value in given:
+        if isinstance(value, Handle) or (isinstance(value, str) and value in graph.names):
+            value = graph.resolve(value)
+            if field.kind is Kind.STATIC and depends_on_data(value):
+                value = record(graph, ReadBack(Handle(graph, value))).outputs[0]
+        operands.append((field, value))
 
-    def __init__(self, graph: Graph, op: DifferentialFunction[Any], name: str, origin: Origin) -> None:
-        self.graph, self.op, self.name, self.origin = graph, op, name, origin
-        self.operands: list[tuple[Field, Any]] = []
-
-    def bind(self) -> tuple[DifferentialFunction[Any], list[Variable]]:
-        fields = {field.name: self._field(field, getattr(self.op, field.name)) for field in self.op.fields()}
-        inputs = [
-            value if isinstance(value, Variable) else self._literal(field, value)
-            for field, value in self.operands
-        ]
-        return type(self.op)(**fields), inputs
-
-    def _field(self, field: Field, value: Any) -> Any:
-        if field.kind is Kind.DTYPE:
-            return as_dtype(value)
-        if field.kind in (None, Kind.STATIC):
-            return self._attribute(field, value)
-        if not field.variadic:
-            return self._slot(field, value)
-        if not isinstance(value, list | tuple):
-            raise DTypeError(f"{self._what(field)} must be a list of variables.")
-        return tuple(self._slot(field, item) for item in value)
-
-    def _slot(self, field: Field, value: Any) -> Slot | None:
-        if value is None:
-            if not field.optional:
-                raise DTypeError(f"{self._what(field)} must be a variable or an array, not None.")
-            return None
-        if isinstance(value, str) and value in self.graph.names:
-            value = self.graph.names[value]
-        self.operands.append((field, self.graph.resolve(value) if isinstance(value, Handle) else value))
-        return Slot(len(self.operands) - 1)
-
-    def _attribute(self, field: Field, value: Any) -> Any:
-        if isinstance(value, Handle):
-            if field.kind is None:
-                raise ArgumentError(f"{self._what(field)} is a fixed setting, so it cannot be {value.node}.")
-            return self._slot(field, value)
-        if isinstance(value, np.generic | np.ndarray):
-            if field.kind is None and value.ndim > 1:
-                raise ArgumentError(f"{self._what(field)} is a fixed setting. Make an array an Operand.")
-            value = value.tolist()
-        if isinstance(value, list | tuple | range):
-            return tuple(self._attribute(field, item) for item in value)
-        if type(value).__hash__ is None:
-            raise ArgumentError(
-                f"{self._what(field)} cannot be a {type(value).__name__}, which could change."
-            )
-        return value
-
-    def _literal(self, field: Field, value: Any) -> Variable:
+    def literal(field: Field, value: Any) -> Variable:
         assert field.kind is not None
         kinds = PROMOTED if field.kind in PROMOTED else (*PROMOTED, Kind.ANY)
-        beside = [v.type.dtype for f, v in self.operands if isinstance(v, Variable) and f.kind in kinds]
-        array = literal_array(value, field.kind, beside, self._what(field))
-        return make_literal(array, f"{self.name}/{field.name}", self.origin)
+        beside = [v.type.dtype for f, v in operands if isinstance(v, Variable) and f.kind in kinds]
+        array = literal_array(value, field.kind, beside, argument(op, field))
+        return make_literal(array, f"{name}/{field.name}", origin)
 
-    def _what(self, field: Field) -> str:
-        return f"The argument {field.name} of {self.op.op_name}"
+    return op, [value if isinstance(value, Variable) else literal(field, value) for field, value in operands]

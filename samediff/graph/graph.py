@@ -1,7 +1,6 @@
 """`Graph`: the variables, their stored values, and the declared losses."""
 
 import contextlib
-import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -11,6 +10,7 @@ from samediff.core.arrays import as_array, to_device
 from samediff.core.errors import DTypeError, GraphError, ShapeError
 from samediff.core.origin import current_origin
 from samediff.core.types import FLOATS, NDArray, TensorType
+from samediff.graph.body import FunctionDefinition
 from samediff.graph.names import Names
 from samediff.graph.nodes import Handle, SameDiffOp, Variable, VariableType
 from samediff.graph.randomness import Randomness
@@ -35,6 +35,7 @@ class Graph:
         self.randomness = randomness
         # By name, so that a loss which a notebook defines again stays declared.
         self.loss_names: list[str] = []
+        self.functions: dict[str, FunctionDefinition] = {}
 
     def resolve(self, reference: str | Handle) -> Variable:
         """The variable that a name or a handle stands for."""
@@ -47,6 +48,11 @@ class Graph:
             raise GraphError(
                 f"{variable} belongs to another graph. For this graph's, write sd[{variable.name!r}]."
                 f"\n  defined at {variable.origin}"
+            )
+        if variable.inner and not self.names.holds(variable):
+            raise GraphError(
+                f"{variable} was made inside a branch, a loop or a function, and exists only there. Return "
+                f"it from that body to use it outside.\n  defined at {variable.origin}"
             )
         if not self.names.holds(variable):
             raise GraphError(
@@ -171,22 +177,6 @@ class Graph:
         raise GraphError(
             f"No loss is declared, and the graph has {found}. Call sd.set_loss_variables(loss).{listing}"
         )
-
-    def copy(self) -> "Graph":
-        """An independent graph with the same contents. Stored arrays are immutable, so they are shared."""
-        graph = Graph(dataclasses.replace(self.randomness))
-        graph.loss_names = list(self.loss_names)
-        copies = {v: dataclasses.replace(v, handle=None) for v in self.names.variables()}
-        ops = {}
-        for op in self.ops():
-            inputs, outputs = (tuple(copies[v] for v in part) for part in (op.inputs, op.outputs))
-            ops[op] = SameDiffOp(op.op, inputs, op.origin, op.stream, outputs, op.returns_tuple)
-        for copy in copies.values():
-            copy.producer = copy.producer and ops[copy.producer]
-            copy.steers = tuple(ops[op] for op in self.present(copy.steers))
-            copy.writers = tuple(ops[op] for op in self.present(copy.writers))
-            graph.names.add(copy)
-        return graph
 
 
 def require_float(variable: Variable, purpose: str) -> None:

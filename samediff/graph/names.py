@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from samediff.core.errors import GraphError, UnknownNameError, suggest
 from samediff.core.origin import Origin
@@ -23,6 +23,7 @@ class Names:
         self._next_suffix: dict[str, int] = {}
         self._next_serial = 0
         self._edit: _Edit | None = None
+        self._collected: list[Variable] | None = None
 
     def __contains__(self, name: object) -> bool:
         return name in self._variables
@@ -99,6 +100,46 @@ class Names:
         self._next_serial += 1
         self._variables[variable.name] = variable
         self.on_failure(lambda: self._variables.pop(variable.name))
+        if self._collected is not None:
+            self._collected.append(variable)
+
+    @contextlib.contextmanager
+    def collecting(self) -> Iterator[list[Variable]]:
+        """A list that gains each variable that is added inside."""
+        added: list[Variable] = []
+        outer, self._collected = self._collected, added
+        try:
+            yield added
+        finally:
+            self._collected = outer
+            if outer is not None:
+                outer += added
+
+    def is_being_collected(self, variable: Variable) -> bool:
+        """Whether the variable was added inside the innermost `collecting` block that is open."""
+        return variable in (self._collected or ())
+
+    def remove(self, variables: Iterable[Variable]) -> None:
+        """Take variables out of the table. No other variable may be computed from them."""
+        removed = {variable.name: self._variables.pop(variable.name) for variable in variables}
+        self.on_failure(lambda: self._variables.update(removed))
+        gone = {variable.producer for variable in removed.values() if variable.producer}
+        for op in {v.producer for waiting in gone for v in waiting.waits_for if v.producer} - gone:
+            self._set(op, "awaited_by", tuple(other for other in op.awaited_by if other not in gone))
+
+    def link(self, waiting: Variable, awaited: Variable) -> None:
+        """Note a control dependency at both of its ends."""
+        holder, op = waiting.producer or waiting, awaited.producer
+        if awaited not in holder.waits_for:
+            self._set(holder, "waits_for", (*holder.waits_for, awaited))
+            self.version += 1
+        if op and waiting.producer and waiting.producer not in op.awaited_by:
+            self._set(op, "awaited_by", (*op.awaited_by, waiting.producer))
+
+    def _set(self, record: object, field: str, value: object) -> None:
+        old = getattr(record, field)
+        setattr(record, field, value)
+        self.on_failure(lambda: setattr(record, field, old))
 
     def rename(self, variable: Variable, name: str, origin: Origin) -> None:
         """Give a variable another name, which no scope is put before."""
@@ -139,10 +180,15 @@ class Names:
         self.on_failure(lambda: move(old))
 
     def _remove_with_descendants(self, variable: Variable) -> None:
-        removed = {old.name: self._variables.pop(old.name) for old in descendants(variable, self.variables())}
+        removed = descendants(variable, self.variables())
+        self.remove(removed)
         self.version += 1
-        self.on_failure(lambda: self._variables.update(removed))
+        holders = dict.fromkeys(other.producer or other for other in self._variables.values())
+        unlinked = [holder for holder in holders if not all(map(self.holds, holder.waits_for))]
+        for holder in unlinked:
+            self._set(holder, "waits_for", tuple(filter(self.holds, holder.waits_for)))
         if self._edit is not None:
+            self._edit.unlinked += [holder.name for holder in unlinked]
             self._edit.replaced.append(variable)
             self._edit.dropped += len(removed) - 1
 
@@ -152,6 +198,7 @@ class _Edit:
     undo: list[Callable[[], object]] = dataclasses.field(default_factory=list)
     replaced: list[Variable] = dataclasses.field(default_factory=list)
     dropped: int = 0
+    unlinked: list[str] = dataclasses.field(default_factory=list)
 
     def report(self) -> str:
         text = f"Replaced {', '.join(repr(old.name) for old in self.replaced)} from an earlier cell run"
@@ -159,6 +206,8 @@ class _Edit:
             text += f", and dropped what was built on it ({self.dropped} more)"
         if any(old.value is not None for old in self.replaced):
             text += "; stored and trained values were not kept"
+        if self.unlinked:
+            text += f"; {', '.join(map(repr, self.unlinked))} no longer waits for it"
         return text + "."
 
 

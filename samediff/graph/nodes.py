@@ -1,12 +1,12 @@
 """The records that a graph is made of.
 
-An op's inputs never change, so a variable stands for the same computation for as long as it lives. That
-is why compiled programs can be cached by variable, and why gradients and rewrites can be built on top of
-a graph without being added to it.
+An op's inputs never change, so a variable stands for the same computation for as long as it lives (a new
+control dependency changes the graph's version). That is why compiled programs can be cached by variable,
+and why gradients and rewrites can be built on top of a graph without being added to it.
 """
 
 import enum
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from samediff.core.origin import Origin
@@ -42,6 +42,8 @@ class Variable:
     serial: int = -1  # orders a graph's variables, inputs first
     steers: "tuple[SameDiffOp, ...]" = ()  # ops whose shapes were worked out from this value
     writers: "tuple[SameDiffOp, ...]" = ()  # ops that may store a new value
+    waits_for: "tuple[Variable, ...]" = ()  # the control dependencies of a variable that no op makes
+    inner: bool = False  # it was made inside a branch, a loop body or a function, and has left the graph
     handle: Any = None
 
     @property
@@ -60,8 +62,7 @@ class SameDiffOp:
     """One use of an op in a graph.
 
     `op` holds the attributes and `origin` the defining line. `stream` tells its random draws from those of
-    other ops. The three control lists hold names: of ops that must run first, of variables that must be
-    ready first, and of ops that wait for this one.
+    other ops.
     """
 
     op: DifferentialFunction[Any]
@@ -70,9 +71,9 @@ class SameDiffOp:
     stream: int = 0
     outputs: tuple[Variable, ...] = ()
     returns_tuple: bool = False
-    control_deps: list[str] = field(default_factory=list)
-    var_control_deps: list[str] = field(default_factory=list)
-    control_dep_for: list[str] = field(default_factory=list)
+    draws: bool = False
+    waits_for: tuple[Variable, ...] = ()
+    awaited_by: "tuple[SameDiffOp, ...]" = ()
 
     @property
     def name(self) -> str:
@@ -88,6 +89,26 @@ class SameDiffOp:
     def outputs_of_op(self) -> list[str]:
         """The names of the outputs, in order."""
         return [variable.name for variable in self.outputs]
+
+    @property
+    def control_deps(self) -> list[str]:
+        """The names of the ops that must run first."""
+        return list(dict.fromkeys(v.producer.name for v in self.waits_for if v.producer))
+
+    @property
+    def var_control_deps(self) -> list[str]:
+        """The names of the placeholders and stored variables that must be ready first."""
+        return [variable.name for variable in self.waits_for if not variable.producer]
+
+    @property
+    def control_dep_for(self) -> list[str]:
+        """The names of the ops that wait for this one."""
+        return [op.name for op in self.awaited_by]
+
+    @property
+    def needed(self) -> tuple[Variable, ...]:
+        """What must be computed first, in the order in which it is."""
+        return self.waits_for + self.inputs
 
     def operand(self, field_name: str) -> Variable:
         """The variable in one of the op's input fields."""

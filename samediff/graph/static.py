@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -11,11 +11,15 @@ import numpy as np
 from samediff.core import xla
 from samediff.core.errors import GraphError
 from samediff.graph.nodes import SameDiffOp, Variable, VariableType
-from samediff.graph.walk import ancestors, sources
+from samediff.graph.walk import ancestors
 from samediff.ops import Context
 from samediff.ops.inference import OTHER_TRIAL_SIZE, TRIAL_SIZE
 from samediff.ops.invocation import Invocation
 from samediff.ops.operands import Kind
+from samediff.ops.sizing import SizingStep
+
+# A program is compiled for the values of the placeholders that steer it, so larger ones count as data.
+_MAX_STEERING_ELEMENTS = 16
 
 
 def static_inputs(op: SameDiffOp) -> list[Variable]:
@@ -23,22 +27,49 @@ def static_inputs(op: SameDiffOp) -> list[Variable]:
     return [v for v, kind in zip(op.inputs, op.op.input_kinds, strict=True) if kind is Kind.STATIC]
 
 
-def static_graph(variables: Sequence[Variable]) -> tuple[list[SameDiffOp], list[Variable]]:
-    """The ops that compute `variables`, and the sources whose values (not just shapes) they read."""
-    ops = ancestors(variables, lambda op: () if op.op.reads_shapes_only else op.inputs)
-    return ops, sources(variables, (op for op in ops if not op.op.reads_shapes_only))
+def static_graph(
+    variables: Sequence[Variable], held: Collection[Variable] = ()
+) -> tuple[list[SameDiffOp], list[Variable]]:
+    """The ops that compute `variables`, and the variables whose values (not just shapes) they start from.
+
+    Those are sources, `held` variables and the outputs of sizing steps.
+    """
+    read: dict[Variable, None] = {}
+
+    def computed(variables: Sequence[Variable]) -> list[Variable]:
+        read.update((v, None) for v in variables if not v.producer or is_sizing(v.producer) or v in held)
+        return [variable for variable in variables if variable not in read]
+
+    ops = ancestors(computed(variables), lambda op: () if op.op.reads_shapes_only else computed(op.inputs))
+    return ops, list(read)
+
+
+def is_sizing(op: SameDiffOp) -> bool:
+    """Whether the op runs between compiled programs."""
+    return isinstance(op.op, SizingStep)
+
+
+def depends_on_data(variable: Variable) -> bool:
+    """Whether a size is computed from weights, random draws or large arrays, and must be read back."""
+
+    def is_data(source: Variable) -> bool:
+        if source.value is not None:
+            return source.kind is VariableType.VARIABLE
+        return math.prod(size or math.inf for size in source.type.shape) > _MAX_STEERING_ELEMENTS
+
+    if variable.producer and is_sizing(variable.producer):
+        return False
+    ops, read = static_graph([variable])
+    return any(op.draws for op in ops) or any(map(is_data, read))
 
 
 def known_values(variable: Variable) -> tuple[Any, ...]:
     """The flat values of a static input, with None for those that depend on what is fed."""
     ops, read = static_graph([variable])
-    for source in read:
-        if source.kind is VariableType.VARIABLE:
-            raise GraphError(f"A size cannot depend on the value of {source}, which training changes.")
     sizes = [size for size in variable.type.shape if size is not None]
     if len(sizes) < len(variable.type.shape):
         raise GraphError(f"The length of {variable} must be known, because it steers a shape.")
-    fed = any(source.kind is VariableType.PLACEHOLDER for source in read)
+    fed = any(source.value is None for source in read)
     if fed or any(None in output.type.shape for op in ops for output in op.outputs):
         return (None,) * math.prod(sizes)
     trials = (itertools.repeat(1), *(itertools.count(size, size) for size in (TRIAL_SIZE, OTHER_TRIAL_SIZE)))

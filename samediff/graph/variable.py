@@ -1,15 +1,19 @@
 """`SDVariable`, the handle that users build with."""
 
+import functools
 import html
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Concatenate, NoReturn, ParamSpec, Self, TypeVar, cast
+
+import jax
 
 from samediff.core.errors import ArgumentError, DTypeError, ShapeError
 from samediff.core.types import BOOL, FLOATS, DType, NDArray, Shape
 from samediff.graph.building import record
 from samediff.graph.graph import Graph
 from samediff.graph.nodes import Handle, SameDiffOp, Variable, VariableType
+from samediff.graph.ordering import add_dependency
 from samediff.graph.subscripts import index_op
 from samediff.ops import DifferentialFunction
 from samediff.ops.catalogue import binary, linalg, reductions, shapes, unary
@@ -27,9 +31,22 @@ def handle(graph: Graph, variable: Variable) -> "SDVariable":
 
 def apply(graph: Graph, op: DifferentialFunction[Out]) -> Out:
     """Add an op to a graph, and give the handles of its outputs."""
+    if isinstance(op, DifferentialFunction) and op.defines("compose"):
+        with graph.editing():
+            composed = op.compose(functools.partial(apply, graph))
+            if composed is not None:
+                return cast(Out, named(graph, composed, op.name))
     node = record(graph, op)
     handles = tuple(handle(graph, output) for output in node.outputs)
     return cast(Out, handles if node.returns_tuple else handles[0])
+
+
+def named(graph: Graph, results: Any, name: str | None) -> Any:
+    """New variables, alone or in any nest of tuples, under the names of the outputs of an op `name`."""
+    if name is not None:
+        for index, result in enumerate(jax.tree.leaves(results)):
+            result.rename(graph.names.scoped(name) + (f":{index}" if index else ""))
+    return results
 
 
 def apply_class(
@@ -136,6 +153,17 @@ class SDVariable(Handle):
         self.graph.rename(self.graph.resolve(self), name)
         return self
 
+    def add_control_dependency(self, *others: "SDVariable | str") -> Self:
+        """Have `others` computed first whenever this variable is, and return it.
+
+        That keeps an `assign`, an assertion or a print alive. The op that makes this variable, and the ops
+        after it, see the values that `others` store.
+        """
+        with self.graph.editing():
+            for other in others:
+                add_dependency(self.graph, self.graph.resolve(self), self.graph.resolve(other))
+        return self
+
     def convert_to_constant(self) -> Self:
         """Make a variable a constant with its current value, and return it."""
         self.graph.convert(self.graph.resolve(self), VariableType.CONSTANT)
@@ -223,7 +251,7 @@ class SDVariable(Handle):
         hint = " To test whether two handles are the same, use `is`." if self.dtype == BOOL else ""
         raise DTypeError(
             f"{self.node} has no value yet, so Python's if, and, or and not cannot test it. "
-            f"Use sd.where(condition, a, b), and the operators &, | and ~.{hint}"
+            f"Use sd.if_cond, sd.while_loop or sd.where, and the operators &, | and ~.{hint}"
         )
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:

@@ -6,7 +6,7 @@ from samediff.graph.nodes import SameDiffOp, Variable, VariableType
 
 
 def ancestors(
-    variables: Iterable[Variable], through: Callable[[SameDiffOp], Sequence[Variable]] = lambda op: op.inputs
+    variables: Iterable[Variable], through: Callable[[SameDiffOp], Sequence[Variable]] = lambda op: op.needed
 ) -> list[SameDiffOp]:
     """The ops needed for `variables`, each after its inputs. `through` gives the inputs to follow."""
     order: list[SameDiffOp] = []
@@ -25,9 +25,26 @@ def ancestors(
     return order
 
 
+def prerequisites(variables: Iterable[Variable]) -> list[SameDiffOp]:
+    """Like `ancestors`, with what placeholders and stored variables wait for."""
+    return ancestors(with_awaited(variables), lambda op: with_awaited(op.needed))
+
+
+def with_awaited(variables: Iterable[Variable]) -> list[Variable]:
+    """`variables`, after all that the placeholders and stored variables among them wait for."""
+    found = list(variables)
+    if not any(variable.waits_for for variable in found):
+        return found
+    given, seen = len(found), set(found)
+    for variable in found:  # which grows as it is read
+        found += [other for other in variable.waits_for if other not in seen]
+        seen.update(variable.waits_for)
+    return found[given:][::-1] + found[:given]
+
+
 def sources(variables: Iterable[Variable], ops: Iterable[SameDiffOp]) -> list[Variable]:
     """The placeholders and stored values among `variables` and the inputs of `ops`, each once."""
-    used = [*variables, *(variable for op in ops for variable in op.inputs)]
+    used = [*variables, *(variable for op in ops for variable in op.needed)]
     return [variable for variable in dict.fromkeys(used) if variable.producer is None]
 
 

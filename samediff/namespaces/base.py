@@ -12,6 +12,8 @@ class BaseOps(Namespace):
     cast_to = method(unary.CastTo)
     clip_by_value = method(unary.ClipByValue)
     assign = method(state.Assign)
+    assert_that = method(state.AssertThat)
+    print = method(state.Print)
     eq = method(binary.Eq)
     neq = method(binary.Neq)
     lt = method(binary.Lt)

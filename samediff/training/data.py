@@ -29,7 +29,7 @@ class Dataset:
     def __init__(self, graph: Graph, program: Program, data: Mapping[Any, Any] | None) -> None:
         self.batched: dict[Variable, NDArray] = {}
         self.whole: dict[Variable, NDArray] = {}
-        self._static = program.static_feeds
+        self._static = program.static
         feeds = ordered_feeds(graph, data, program.placeholders)
         for placeholder, value in zip(program.placeholders, feeds, strict=True):
             array = converted(placeholder, value)
@@ -50,13 +50,13 @@ class Dataset:
         if self.size == 0:
             raise ShapeError("The data has no examples.")
 
-    def signature(self, examples: int) -> Signature:
-        """What a step for batches of this size is compiled for."""
+    def signature(self, examples: int, whole: Mapping[Variable, NDArray]) -> Signature:
+        """What a step for batches of this size, and for these other values, is compiled for."""
         batched = tuple((v, (examples, *array.shape[1:])) for v, array in self.batched.items())
         for placeholder, shape in batched:
             check_shape(placeholder, shape, f"a batch of {examples} out of {self.size} examples")
-        whole = tuple((v, array.shape) for v, array in self.whole.items())
-        return Signature(batched, whole, tuple((v, as_tuples(self.whole[v].tolist())) for v in self._static))
+        static = tuple((v, as_tuples(array.tolist())) for v, array in whole.items() if v in self._static)
+        return Signature(batched, tuple((v, array.shape) for v, array in whole.items()), static)
 
     def is_finite(self) -> bool:
         """Whether the data is free of NaNs and infinities."""

@@ -6,9 +6,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from samediff.compiler.lowering import Program
-from samediff.core.errors import NonFiniteError
+from samediff.core.errors import NonFiniteError, RangeError
 from samediff.core.types import FLOATS, NDArray
-from samediff.graph.blame import about
+from samediff.graph.blame import about, user_op
+from samediff.graph.body import BodyOp
 from samediff.graph.nodes import Variable, VariableType
 from samediff.training.step import Step
 
@@ -35,6 +36,13 @@ def explain_failure(step: Step, given: Mapping[Variable, Any], words: NDArray, r
     value = np.atleast_1d(array)[tuple(position)]
     if culprit.producer:
         advice = "Check the range of its inputs, or try a lower learning rate."
+        if isinstance(user_op(culprit.producer).op, BodyOp):
+            try:
+                Program([culprit], training=True, platform=program.platform).inspect(
+                    given, words, finds_nan=True
+                )
+            except RangeError as error:
+                raise NonFiniteError(f"{error}\n{advice}") from None
         raise NonFiniteError(about(culprit.producer, f"It made {value} from finite inputs. {advice}"))
     if culprit.kind is VariableType.PLACEHOLDER and array.ndim:
         position[0] = int(rows[position[0]])

@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,7 @@ from tqdm import tqdm
 from samediff.compiler.session import Session
 from samediff.core.errors import GraphError, NonFiniteError, RangeError, require_count
 from samediff.core.types import NDArray
+from samediff.graph.nodes import Variable
 from samediff.training.data import Dataset
 from samediff.training.diagnosis import explain_failure
 from samediff.training.history import History
@@ -66,6 +67,7 @@ class _Chunk(NamedTuple):
     loop: Loop
     rows: NDArray  # the numbers of the examples, [steps, examples]
     batches: list[NDArray]
+    whole: Mapping[Variable, NDArray]
 
 
 class _Run:
@@ -76,7 +78,7 @@ class _Run:
     ) -> None:
         if state.config is None:
             raise GraphError("There is no updater. Call sd.set_training_config(TrainingConfig(Adam(1e-3))).")
-        self.graph, self.state = session.graph, state
+        self.session, self.graph, self.state = session, session.graph, state
         self.rate = state.config.updater.learning_rate
         any_rate = dataclasses.replace(state.config.updater, learning_rate=1.0)
         self.step = session.cached(Step, self.graph.losses(), self.graph.trainable(), any_rate)
@@ -88,12 +90,12 @@ class _Run:
             self.carry: Carry = _copy(self.step.first_carry(state.updater_states))
         full, rest = divmod(self.dataset.size, batch_size)
         # The last, partial batch has a shape and so a loop of its own.
-        parts = [(steps, size) for steps, size in ((full, batch_size), (1, rest)) if steps and size]
-        self.steps_per_epoch = sum(steps for steps, _ in parts)
-        signatures = [self.dataset.signature(size) for _, size in parts]
-        self.parts = [
-            (steps, session.cached(Loop, self.step, signature, steps > 1))
-            for (steps, _), signature in zip(parts, signatures, strict=True)
+        self.parts = [(steps, size) for steps, size in ((full, batch_size), (1, rest)) if steps and size]
+        self.steps_per_epoch = sum(steps for steps, _ in self.parts)
+        signatures = [self.dataset.signature(size, self.dataset.whole) for _, size in self.parts]
+        self.loops = [
+            None if self.step.sizing else session.cached(Loop, self.step, signature, steps > 1)
+            for (steps, _), signature in zip(self.parts, signatures, strict=True)
         ]
 
     def train_epoch(self, shuffle: bool, bar: Any) -> None:
@@ -103,20 +105,20 @@ class _Run:
         chunk = next(chunks, None)
         reports = []
         while chunk is not None:
-            loop, rows, batches = chunk
+            loop, rows, batches, whole = chunk
             with _uninterrupted():
                 started = time.perf_counter()
                 self.abandoned = True  # the carry is donated, and is lost if the device fails
                 outcome = loop.launch(
-                    self.carry, batches, len(rows), self.dataset.whole, self.rate, self.randomness.words()
+                    self.carry, batches, len(rows), whole, self.rate, self.randomness.words()
                 )
-                chunk = next(chunks, None)  # filled while the device works
+                chunk = None if self.step.sizing else next(chunks, None)  # filled while the device works
                 done = int(np.asarray(outcome.done))
                 self.carry, self.abandoned = outcome.carry, False
                 self.history.steps += done
                 self.randomness.draws += done * loop.random.used
             if done < len(rows):
-                self._fail(rows[done])
+                explain_failure(self.step, self._given(rows[done]), self.randomness.words(), rows[done])
             loop.pace(done, time.perf_counter() - started)
             reports.append(np.asarray(outcome.reports)[:done])
             if bar is not None:
@@ -124,6 +126,7 @@ class _Run:
                     loss=f"{self.step.objective.combine(np.concatenate(reports)):.4g}", refresh=False
                 )
                 bar.update(done)
+            chunk = chunk or next(chunks, None)  # sizes depend on the weights that the last step has left
         self.history.loss.append(self.step.objective.combine(np.concatenate(reports)))
 
     def commit(self) -> None:
@@ -137,18 +140,31 @@ class _Run:
             self.graph.randomness = self.randomness
 
     def _chunks(self, order: NDArray) -> Iterator[_Chunk]:
-        for steps, loop in self.parts:
-            used = steps * loop.examples
-            rows, order = order[:used].reshape(steps, loop.examples), order[used:]
+        for (steps, examples), known_loop in zip(self.parts, self.loops, strict=True):
+            rows, order = order[: steps * examples].reshape(steps, examples), order[steps * examples :]
             while len(rows):
+                loop, whole = (known_loop, self.dataset.whole) if known_loop else self._sized_for(rows[0])
                 taken, rows = rows[: loop.steps_per_call], rows[loop.steps_per_call :]
-                yield _Chunk(loop, taken, loop.staging.fill(self.dataset, taken))
+                yield _Chunk(loop, taken, loop.staging.fill(self.dataset, taken), whole)
 
-    def _fail(self, rows: NDArray) -> NoReturn:
-        given: dict[Any, Any] = {variable: variable.value for variable in self.step.fixed}
+    def _sized_for(self, rows: NDArray) -> tuple[Loop, dict[Variable, NDArray]]:
+        """The step for the sizes that these examples lead to, and the values that decide them."""
+        sizing, given = self.step.sizing, self._given(rows)
+        assert sizing is not None
+        stored, fed = (
+            [given[v] for v in part] for part in (sizing.program.stored, sizing.program.placeholders)
+        )
+        values, _, drew = sizing.run(stored, fed, self.randomness)
+        whole = self.dataset.whole | dict(zip(sizing.program.outputs, map(np.asarray, values), strict=True))
+        loop = self.session.cached(Loop, self.step, self.dataset.signature(len(rows), whole), False)
+        loop.random.used |= drew
+        return loop, whole
+
+    def _given(self, rows: NDArray) -> dict[Variable, Any]:
+        """The value of every source of the next step, if it takes these examples."""
+        given: dict[Variable, Any] = {variable: variable.value for variable in self.step.fixed}
         given |= self.step.values(self.carry) | self.dataset.whole
-        given |= {placeholder: array[rows] for placeholder, array in self.dataset.batched.items()}
-        explain_failure(self.step, given, self.randomness.words(), rows)
+        return given | {placeholder: array[rows] for placeholder, array in self.dataset.batched.items()}
 
 
 @jax.jit

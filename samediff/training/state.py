@@ -47,8 +47,11 @@ class TrainingState:
         self.config = config
 
     def copy(self, old: Graph, new: Graph) -> "TrainingState":
-        """The same state for a copy of the graph."""
-        states = {new.names[v.name]: state for v, state in self.updater_states.items() if old.names.holds(v)}
+        """The same state for the variables that a copy of the graph has taken over."""
+        copies = {
+            v: new.names[v.name] for v in self.updater_states if old.names.holds(v) and v.name in new.names
+        }
+        states = {copy: self.updater_states[v] for v, copy in copies.items() if copy.value is v.value}
         return TrainingState(self.config, states)
 
     def encode(self, graph: Graph) -> tuple[Any, dict[str, NDArray]]:

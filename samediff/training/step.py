@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from samediff.autograd.gradients import differentiate, warn_of_unconnected
+from samediff.compiler.segments import Segments
 from samediff.compiler.session import Session
 from samediff.core.errors import GraphError
 from samediff.graph.nodes import Variable
@@ -45,6 +46,10 @@ class Step:
         self.direction = updater.direction()
         self.objective = Objective(self.losses)
         self.program = session.program([*self.objective.variables, *self.grads.values()], training=True)
+        # Where the data decides sizes, these segments run before each step to find them.
+        self.sizing: Segments | None = None
+        if self.program.carried:
+            self.sizing = Segments(session.program(self.program.carried, training=True), prints=False)
         for variable in self.program.written:
             if variable in self.grads:
                 raise GraphError(
@@ -70,7 +75,7 @@ class Step:
         self, carry: Carry, given: Mapping[Variable, Any], examples: int, rate: Array, random: RandomSource
     ) -> tuple[Carry, Array, Array]:
         """The next state, the losses' report, and whether the step was sound; if not, nothing changes."""
-        result = self.program.run({**given, **self.values(carry)}, random)
+        result = self.program.run({**given, **self.values(carry)}, random, prints=True)
         values = dict(zip(self.program.outputs, result.outputs, strict=True))
         report = self.objective.report(values, examples)
         grads = [values[grad].astype(update_dtype(variable)) for variable, grad in self.grads.items()]

@@ -13,6 +13,11 @@ from cases import support
 CASES = []
 TESTED_ELSEWHERE = {
     "assign": "test_running.py",
+    **dict.fromkeys(["assert_that", "print"], "test_control_dependencies.py"),
+    **dict.fromkeys(
+        ["if_cond", "scan", "while_loop", "stored_value", "require_shape"], "test_control_flow.py"
+    ),
+    "read_back": "test_data_dependent_sizes.py",
     "running_batch_norm": "test_layers.py",
     "stop_gradient": "test_gradients.py",
     "backward": "test_gradients.py",

@@ -1,0 +1,63 @@
+"""Moves the operands out of an op's fields, leaving slots, and tidies its attributes."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from samediff.core.errors import ArgumentError, DTypeError
+from samediff.core.types import as_dtype
+from samediff.ops.function import DifferentialFunction, Field
+from samediff.ops.operands import Kind, Slot
+
+Op = TypeVar("Op", bound=DifferentialFunction[Any])
+
+
+def with_slots(op: Op, is_variable: Callable[[Any], bool]) -> tuple[Op, list[tuple[Field, Any]]]:
+    """`op` with slots in the place of its operands, and each operand with the field that held it.
+
+    A static field keeps its plain numbers; only what `is_variable` accepts is taken out of it.
+    """
+    operands: list[tuple[Field, Any]] = []
+
+    def slot(field: Field, value: Any) -> Slot | None:
+        if value is None:
+            if not field.optional:
+                raise DTypeError(f"{argument(op, field)} must be a variable or an array, not None.")
+            return None
+        operands.append((field, value))
+        return Slot(len(operands) - 1)
+
+    def attribute(field: Field, value: Any) -> Any:
+        if is_variable(value):
+            if field.kind is None:
+                raise ArgumentError(f"{argument(op, field)} is a fixed setting, so it cannot be {value!r}.")
+            return slot(field, value)
+        if isinstance(value, np.generic | np.ndarray):
+            if field.kind is None and value.ndim > 1:
+                raise ArgumentError(f"{argument(op, field)} is a fixed setting. Make an array an Operand.")
+            value = value.tolist()
+        if isinstance(value, list | tuple | range):
+            return tuple(attribute(field, item) for item in value)
+        if type(value).__hash__ is None:
+            kind = type(value).__name__
+            raise ArgumentError(f"{argument(op, field)} cannot be a {kind}, which could change.")
+        return value
+
+    def bound(field: Field, value: Any) -> Any:
+        if field.kind is Kind.DTYPE:
+            return None if value is None and field.optional else as_dtype(value)
+        if field.kind in (None, Kind.STATIC):
+            return attribute(field, value)
+        if not field.variadic:
+            return slot(field, value)
+        if not isinstance(value, list | tuple):
+            raise DTypeError(f"{argument(op, field)} must be a list of variables.")
+        return tuple(slot(field, item) for item in value)
+
+    return type(op)(**{field.name: bound(field, getattr(op, field.name)) for field in op.fields()}), operands
+
+
+def argument(op: DifferentialFunction[Any], field: Field) -> str:
+    """How a message refers to a field."""
+    return f"The argument {field.name} of {op.op_name}"

@@ -1,0 +1,87 @@
+"""Compiles a program once for each set of input shapes, and runs it."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from samediff.compiler.feeds import check_shape
+from samediff.compiler.lowering import Program
+from samediff.core import xla
+from samediff.core.errors import RangeError
+from samediff.graph.nodes import Variable
+from samediff.graph.randomness import Randomness
+from samediff.ops.context import UNUSED_WORDS, RandomSource
+
+_MAX_EXECUTABLES = 64
+
+
+class _Executable(NamedTuple):
+    call: jax.stages.Compiled
+    random: bool
+    stores: list[Variable]
+
+
+class Executables:
+    """A program, compiled for each set of shapes, and of values that steer shapes, that it is given."""
+
+    def __init__(self, program: Program, *, prints: bool = True) -> None:
+        self.program = program
+        self.inputs = [*program.placeholders, *program.carried]
+        self._prints = prints
+        self._static_positions = [n for n, variable in enumerate(self.inputs) if variable in program.static]
+        self._executable = functools.lru_cache(_MAX_EXECUTABLES)(self._compile)
+
+    def run(
+        self, stored: list[Any], arrays: list[Any], randomness: Randomness
+    ) -> tuple[list[Array], Sequence[tuple[Variable, Array]], bool]:
+        """The outputs, what is to be stored, and whether an op drew, for values of `stored` and `inputs`."""
+        # This is the path of every prediction, so what can wait for a new shape is left to _compile.
+        program = self.program
+        key = [array.shape for array in arrays]
+        for position in self._static_positions:
+            key.append(tuple(np.ravel(np.asarray(arrays[position])).tolist()))
+        call, random, stores = self._executable(*key)
+        words = randomness.words() if random else UNUSED_WORDS
+        if program.wide:
+            with jax.enable_x64(True):
+                results = call(*stored, *arrays, words)
+        else:
+            results = call(*stored, *arrays, words)
+        count = len(program.outputs)
+        if len(results) == count:
+            return results, (), random
+        if not np.asarray(results[count]):
+            program.inspect(dict(zip(program.stored + self.inputs, stored + arrays, strict=True)), words)
+            raise RangeError("A range check failed, but held when the call was repeated to find it.")
+        return results[:count], list(zip(stores, results[count + 1 :], strict=True)), random
+
+    def _compile(self, *key: tuple[Any, ...]) -> _Executable:
+        program = self.program
+        shapes = dict(zip(self.inputs, key, strict=False))
+        for placeholder in program.placeholders:
+            check_shape(placeholder, shapes[placeholder])
+        steering = [self.inputs[position] for position in self._static_positions]
+        static = {
+            variable: np.array(values, variable.type.dtype).reshape(shapes[variable])
+            for variable, values in zip(steering, key[len(shapes) :], strict=True)
+        }
+        inputs = [*program.stored, *self.inputs]
+        random = RandomSource()
+        stores: list[Variable] = []
+
+        def run(*arguments: Any) -> list[Any]:
+            random.words = arguments[-1]
+            given = dict(zip(inputs, arguments, strict=False)) | static
+            result = program.run(given, random, prints=self._prints)
+            stores[:] = result.stores
+            status = [result.passed(), *result.stores.values()] if result.checks or stores else []
+            return [*result.outputs, *status]
+
+        types = [jax.ShapeDtypeStruct(shapes.get(v, v.type.shape), v.type.dtype) for v in inputs]
+        with program.tracing():
+            lowered = jax.jit(run).lower(*types, UNUSED_WORDS)
+            return _Executable(xla.compile_lowered(lowered), random.used, stores)

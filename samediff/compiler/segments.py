@@ -1,0 +1,68 @@
+"""Runs a program whose sizes depend on data, as compiled segments with the sizing steps between them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from samediff.compiler.executables import Executables
+from samediff.compiler.feeds import check_shape
+from samediff.compiler.lowering import Program, run_sizing_step
+from samediff.graph.nodes import SameDiffOp, Variable
+from samediff.graph.ordering import last_writers
+from samediff.graph.randomness import Randomness
+from samediff.graph.static import is_sizing
+from samediff.graph.walk import ancestors
+
+
+class Segments:
+    """A program, cut at its sizing steps. A new size compiles only the segments after its step."""
+
+    def __init__(self, program: Program, *, prints: bool = True) -> None:
+        self.program = program
+        self._segments: list[tuple[Executables, list[SameDiffOp]]] = []
+        ops = ancestors(program.outputs)
+        last_writers(ops)  # refuses unordered stores, which no single segment might see
+        # How many sizing steps lie on the longest way to each op.
+        depth: dict[SameDiffOp | None, int] = {None: 0}
+        for op in ops:
+            depth[op] = max((depth[v.producer] for v in op.needed), default=0) + is_sizing(op)
+        held: set[Variable] = set()
+        for level in range(1, max(depth.values()) + 2):
+            steps = [op for op in program.sizing_steps if depth[op] == level]
+            wanted = [v for op in steps for v in op.needed] if steps else program.outputs
+            inside = [op for op in ancestors(wanted) if op.outputs[0] not in held]
+            made = {variable for op in inside for variable in op.outputs}
+            done = held | made
+            later = (variable for op in ops if op.outputs[0] not in done for variable in op.needed)
+            outputs = [v for v in dict.fromkeys([*wanted, *later, *program.outputs]) if v in made]
+            part = Program(outputs, training=program.training, platform=program.platform, held=held)
+            self._segments.append((Executables(part, prints=prints), steps))
+            held = done | {variable for op in steps for variable in op.outputs}
+
+    def run(
+        self, stored: list[Any], arrays: list[Any], randomness: Randomness
+    ) -> tuple[list[Array], Sequence[tuple[Variable, Array]], bool]:
+        """As `Executables.run`."""
+        program = self.program
+        for placeholder, array in zip(program.placeholders, arrays, strict=True):
+            check_shape(placeholder, array.shape)
+        values = dict(zip(program.stored + program.placeholders, stored + arrays, strict=True))
+        all_stores: list[tuple[Variable, Array]] = []
+        drew = False
+
+        def read(variables: Sequence[Variable]) -> list[Any]:
+            return [values[v] if v in values else np.asarray(v.value) for v in variables]
+
+        for segment, steps in self._segments:
+            if segment.program.outputs:
+                outputs, stores, random = segment.run(
+                    read(segment.program.stored), read(segment.inputs), randomness
+                )
+                values.update(zip(segment.program.outputs, outputs, strict=True))
+                all_stores += stores
+                drew |= random
+            for op in steps:
+                values |= run_sizing_step(op, read(op.inputs))
+        return read(program.outputs), all_stores, drew

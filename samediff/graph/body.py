@@ -1,0 +1,102 @@
+"""`Body`, a closed piece of graph, and the base of the ops that run one."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from samediff.core.errors import DTypeError, ShapeError
+from samediff.core.origin import Origin
+from samediff.core.types import DType, TensorType
+from samediff.graph.nodes import SameDiffOp, Variable
+from samediff.graph.static import static_graph, static_inputs
+from samediff.graph.walk import ancestors
+from samediff.ops import DifferentialFunction
+from samediff.ops.operands import Kind
+
+if TYPE_CHECKING:
+    from samediff.graph.variable import SDVariable
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Body:
+    """`results` as a function of `parameters`, which are its only sources besides small literals.
+
+    `effects` are computed although no result needs them. None of the variables is in a graph.
+    """
+
+    parameters: tuple[Variable, ...]
+    results: tuple[Variable, ...]
+    effects: tuple[Variable, ...] = ()
+
+    @functools.cached_property
+    def ops(self) -> list[SameDiffOp]:
+        """Its ops, each after its inputs."""
+        return ancestors(self.effects + self.results)
+
+    @functools.cached_property
+    def static(self) -> tuple[list[SameDiffOp], list[Variable]]:
+        """The ops that compute sizes, and the variables whose values they read."""
+        return static_graph([variable for op in self.ops for variable in static_inputs(op)])
+
+    @functools.cached_property
+    def dtypes(self) -> set[DType]:
+        """The dtypes that it computes with when it runs."""
+        static = set(self.static[0])
+        running = [op for op in self.ops if op not in static]
+        variables = [*self.results, *(variable for op in running for variable in op.outputs)]
+        return {v.type.dtype for v in variables} | {d for op in running for d in op.op.inner_dtypes()}
+
+    def __repr__(self) -> str:
+        return f"<Body of {len(self.ops)} ops>"
+
+
+class FunctionDefinition(NamedTuple):
+    """A reusable piece of graph. Its body's last parameters stand for the `captured` variables."""
+
+    body: Body
+    captured: tuple[Variable, ...]
+    returns_tuple: bool
+    origin: Origin
+
+
+class BodyOp(DifferentialFunction[tuple["SDVariable", ...]], register=False):
+    """An op that runs bodies. The last parameters of each stand for its input field `captured`."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def captured(self) -> Sequence[Any]: ...
+
+    takes_missing_gradients = True
+
+    def bodies(self) -> list[Body]:
+        """The bodies among its attributes."""
+        return [value for value in self.field_values().values() if isinstance(value, Body)]
+
+    @functools.cached_property
+    def input_kinds(self) -> tuple[Kind, ...]:
+        kinds = [field.kind for field in self.fields_by_position if field.kind]
+        first = [field.name for field in self.fields_by_position] + ["captured"]
+        for body in self.bodies():
+            parameters = body.parameters[len(body.parameters) - len(self.captured) :]
+            for position, parameter in enumerate(parameters, first.index("captured")):
+                if parameter in body.static[1]:
+                    kinds[position] = Kind.STATIC
+        return tuple(kinds)
+
+    def has_effects(self) -> bool:
+        return any(body.effects for body in self.bodies())
+
+    def inner_dtypes(self) -> list[DType]:
+        return [dtype for body in self.bodies() for dtype in body.dtypes]
+
+
+def joined_type(first: TensorType, second: TensorType, problem: str) -> TensorType:
+    """The type of a value that must have both types. `problem` says what is wrong if none can."""
+    pairs = list(zip(first.shape, second.shape, strict=False))
+    if len(first.shape) != len(second.shape) or any(a != b and None not in (a, b) for a, b in pairs):
+        raise ShapeError(f"{problem}: {first} and {second}.")
+    if first.dtype != second.dtype:
+        raise DTypeError(f"{problem}: {first} and {second}. Convert one with .cast_to().")
+    return first._replace(shape=tuple(b if a is None else a for a, b in pairs))
