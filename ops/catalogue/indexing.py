@@ -82,6 +82,35 @@ class Gather(DifferentialFunction):
         return jnp.take(x, checked_indices(indices, size, ctx, from_end=True), self.axis, mode="wrap")
 
 
+class GatherNd(DifferentialFunction):
+    """The elements or slices of `x` at the coordinates that the last axis of `indices` holds.
+
+    For `indices` of shape [..., k], the result is [..., *x.shape[k:]]. Negative ones count from the end.
+    """
+
+    x: Operand
+    indices: IndexOperand
+
+    accumulates = True
+    rearranges = True
+
+    def forward(self, x: Array, indices: Array, *, ctx: Context) -> Array:
+        return x[checked_coordinates(indices, x.shape, ctx)]
+
+
+def checked_coordinates(indices: Array, shape: Sequence[int], ctx: Context) -> tuple[Array, ...]:
+    """The last axis of `indices` as one array of positions for each of the first axes of `shape`."""
+    if not indices.ndim or not 1 <= indices.shape[-1] <= len(shape):
+        raise ShapeError(
+            f"The last axis of indices must hold from 1 to {len(shape)} coordinates into the shape "
+            f"{list(shape)}, but indices has the shape {list(indices.shape)}."
+        )
+    return tuple(
+        checked_indices(indices[..., axis], shape[axis], ctx, what=f"axis-{axis} index", from_end=True)
+        for axis in range(indices.shape[-1])
+    )
+
+
 class EmbeddingLookup(DifferentialFunction):
     """The rows of `table` at `ids`. A negative id is an error."""
 

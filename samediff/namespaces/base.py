@@ -1,7 +1,7 @@
 """The methods of `sd` that add ops."""
 
 from samediff.namespaces.binding import Namespace, method
-from samediff.ops.catalogue import binary, indexing, linalg, reductions, shapes, state, unary
+from samediff.ops.catalogue import binary, indexing, linalg, reductions, segments, shapes, state, unary
 
 
 class BaseOps(Namespace):
@@ -55,3 +55,10 @@ class BaseOps(Namespace):
     split = method(shapes.Split)
     gather = method(indexing.Gather)
     one_hot = method(indexing.OneHot)
+    gather_nd = method(indexing.GatherNd)
+    unsorted_segment_sum = method(segments.UnsortedSegmentSum)
+    unsorted_segment_mean = method(segments.UnsortedSegmentMean)
+    unsorted_segment_sqrt_n = method(segments.UnsortedSegmentSqrtN)
+    unsorted_segment_prod = method(segments.UnsortedSegmentProd)
+    unsorted_segment_max = method(segments.UnsortedSegmentMax)
+    unsorted_segment_min = method(segments.UnsortedSegmentMin)
