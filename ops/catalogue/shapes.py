@@ -1,5 +1,6 @@
 """Ops that read shapes, make arrays of a shape, or rearrange elements."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -7,10 +8,14 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.lib.array_utils import normalize_axis_index
 
-from samediff.core.errors import ShapeError, require_choice, require_count
-from samediff.core.types import FLOAT32, INT64, NDArray, TensorType
+from samediff.core.arrays import as_array
+from samediff.core.errors import DTypeError, ShapeError, require_choice, require_count
+from samediff.core.types import FLOAT32, FLOATS, INT32, INT64, NDArray, TensorType
 from samediff.ops.catalogue.reductions import Axes
+from samediff.ops.catalogue.typed import Typed, broadcast, checked_cast, scalar, widened
+from samediff.ops.context import Context
 from samediff.ops.function import DifferentialFunction
 from samediff.ops.operands import DTypeAttribute, Operand, StaticOperand, ValueOperand
 
@@ -44,29 +49,74 @@ class Size(ShapeReader):
         return np.array(x.size, self.dtype)
 
 
-class ZerosLike(ShapeReader):
-    """Zeros with the shape and dtype of `x`."""
+class SizeAt(ShapeReader):
+    """The size of `x` along `axis`, as a scalar. It can steer other shapes."""
+
+    axis: int
+    dtype: DTypeAttribute = INT64
+
+    def forward(self, x: Array) -> NDArray:
+        return np.array(x.shape[normalize_axis_index(self.axis, x.ndim)], self.dtype)
+
+
+class Rank(ShapeReader):
+    """The number of axes of `x`, as a scalar."""
+
+    dtype: DTypeAttribute = INT32
+
+    def forward(self, x: Array) -> NDArray:
+        return np.array(x.ndim, self.dtype)
+
+
+class ZerosLike(ShapeReader, Typed):
+    """Zeros with the shape of `x`, and its dtype unless another is given."""
+
+    dtype: Any = None
 
     def forward(self, x: Array) -> Array:
-        return jnp.zeros_like(x)
+        return jnp.zeros_like(x, self.dtype_or(x.dtype))
 
 
-class OnesLike(ShapeReader):
-    """Ones with the shape and dtype of `x`."""
+class OnesLike(ZerosLike):
+    """Ones with the shape of `x`, and its dtype unless another is given."""
 
     def forward(self, x: Array) -> Array:
-        return jnp.ones_like(x)
+        return jnp.ones_like(x, self.dtype_or(x.dtype))
 
 
-class Fill(DifferentialFunction):
-    """An array of `shape` with `value` in every place."""
+class FullLike(ShapeReader, Typed):
+    """The fixed number `value` in the shape of `x`, and its dtype unless another is given."""
+
+    value: float
+    dtype: Any = None
+
+    def forward(self, x: Array) -> Array:
+        return jnp.full(x.shape, scalar(self.value, "value", self.dtype_or(x.dtype)))
+
+
+class Fill(Typed):
+    """An array of `shape` with `value`, a number or a variable that broadcasts to it, in every place.
+
+    The dtype is by default float32 for Python's numbers, and otherwise that of `value`.
+    """
 
     shape: StaticOperand
-    value: float
-    dtype: DTypeAttribute = FLOAT32
+    value: Operand
+    dtype: Any = None
 
-    def forward(self, shape: Any) -> Array:
-        return jnp.full(shape, self.value, self.dtype)
+    rearranges = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.value, int | float | list | tuple):
+            with contextlib.suppress(DTypeError):  # `forward` reports it
+                object.__setattr__(self, "value", as_array(self.value, "value", self.dtype_or(FLOAT32)))
+
+    def forward(self, shape: Any, value: Array, *, ctx: Context) -> Array:
+        dtype = self.dtype_or(value.dtype)
+        if dtype in FLOATS:  # widened, because the gradient is a sum
+            return broadcast(widened(value, dtype), shape, "value").astype(dtype)
+        return broadcast(checked_cast(value, dtype, "value", ctx), shape, "value")
 
 
 class Reshape(DifferentialFunction):
@@ -74,6 +124,8 @@ class Reshape(DifferentialFunction):
 
     x: Operand
     shape: StaticOperand
+
+    rearranges = True
 
     def output_types(self, x: TensorType, shape: Any) -> TensorType:
         # Trial sizes would miss shapes that only a few feeds fit, so this is worked out by hand.
@@ -107,7 +159,11 @@ class FlattenFrom(DifferentialFunction):
     x: Operand
     axis: int = 1
 
+    rearranges = True
+
     def forward(self, x: Array) -> Array:
+        if abs(self.axis) > x.ndim:
+            raise ShapeError(f"axis is {self.axis}, but x has only {x.ndim} axes.")
         return x.reshape(*x.shape[: self.axis], math.prod(x.shape[self.axis :]))
 
 
@@ -116,6 +172,8 @@ class Transpose(DifferentialFunction):
 
     x: Operand
     axes: Sequence[int] | None = None
+
+    rearranges = True
 
     def forward(self, x: Array) -> Array:
         return jnp.transpose(x, self.axes)
@@ -127,6 +185,8 @@ class ExpandDims(DifferentialFunction):
     x: Operand
     axis: int | Sequence[int]
 
+    rearranges = True
+
     def forward(self, x: Array) -> Array:
         return jnp.expand_dims(x, self.axis)
 
@@ -136,6 +196,8 @@ class Squeeze(DifferentialFunction):
 
     x: Operand
     axis: Axes = None
+
+    rearranges = True
 
     def forward(self, x: Array) -> Array:
         return jnp.squeeze(x, self.axis)
@@ -148,6 +210,7 @@ class BroadcastTo(DifferentialFunction):
     shape: StaticOperand
 
     accumulates = True
+    rearranges = True
 
     def forward(self, x: Array, shape: Any) -> Array:
         return jnp.broadcast_to(x, shape)
@@ -160,6 +223,7 @@ class Tile(DifferentialFunction):
     reps: StaticOperand
 
     accumulates = True
+    rearranges = True
 
     def forward(self, x: Array, reps: Any) -> Array:
         return jnp.tile(x, reps)
@@ -171,6 +235,8 @@ class Reverse(DifferentialFunction):
     x: Operand
     axis: Axes = None
 
+    rearranges = True
+
     def forward(self, x: Array) -> Array:
         return jnp.flip(x, self.axis)
 
@@ -178,7 +244,7 @@ class Reverse(DifferentialFunction):
 class Pad(DifferentialFunction):
     """`x` with `padding`, a (before, after) pair for each axis.
 
-    It is filled with `value`, unless `mode` is NumPy's "reflect" or "symmetric".
+    It is filled with `value`, unless `mode` is NumPy's "reflect", "symmetric", "edge" or "wrap".
     """
 
     x: Operand
@@ -187,11 +253,12 @@ class Pad(DifferentialFunction):
     mode: str = "constant"
 
     accumulates = True
+    rearranges = True
 
     def forward(self, x: Array, padding: Any) -> Array:
-        require_choice("mode", self.mode, ("constant", "reflect", "symmetric"))
+        require_choice("mode", self.mode, ("constant", "reflect", "symmetric", "edge", "wrap"))
         if self.mode == "constant":
-            return jnp.pad(x, padding, constant_values=self.value)
+            return jnp.pad(x, padding, constant_values=scalar(self.value, "value", x.dtype))
         return jnp.pad(x, padding, self.mode)
 
 
@@ -200,6 +267,8 @@ class Concat(DifferentialFunction):
 
     inputs: Sequence[ValueOperand]
     axis: int = 0
+
+    rearranges = True
 
     def forward(self, inputs: Sequence[Array]) -> Array:
         return jnp.concatenate(inputs, self.axis)
@@ -211,6 +280,8 @@ class Stack(DifferentialFunction):
     inputs: Sequence[ValueOperand]
     axis: int = 0
 
+    rearranges = True
+
     def forward(self, inputs: Sequence[Array]) -> Array:
         return jnp.stack(inputs, self.axis)
 
@@ -221,6 +292,8 @@ class Split(DifferentialFunction[tuple["SDVariable", ...]]):
     x: Operand
     parts: int
     axis: int = 0
+
+    rearranges = True
 
     def forward(self, x: Array) -> tuple[Array, ...]:
         require_count("parts", self.parts)

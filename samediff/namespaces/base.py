@@ -1,7 +1,21 @@
 """The methods of `sd` that add ops."""
 
 from samediff.namespaces.binding import Namespace, method
-from samediff.ops.catalogue import binary, indexing, linalg, reductions, segments, shapes, state, unary
+from samediff.ops.catalogue import (
+    binary,
+    creation,
+    indexing,
+    linalg,
+    rearranging,
+    reductions,
+    scatter,
+    segments,
+    shapes,
+    slicing,
+    sorting,
+    state,
+    unary,
+)
 
 
 class BaseOps(Namespace):
@@ -38,24 +52,61 @@ class BaseOps(Namespace):
     cumprod = method(reductions.Cumprod)
     shape = method(shapes.Shape)
     size = method(shapes.Size)
+    size_at = method(shapes.SizeAt)
+    rank = method(shapes.Rank)
+    zeros = method(creation.Zeros)
+    create = method(creation.Zeros)
+    ones = method(creation.Ones)
     zeros_like = method(shapes.ZerosLike)
     ones_like = method(shapes.OnesLike)
+    full_like = method(shapes.FullLike)
+    scalar_set = method(shapes.FullLike)
     fill = method(shapes.Fill)
+    range = method(creation.Range)
+    linspace = method(creation.Linspace)
+    min_max = method(creation.MinMax)
     reshape = method(shapes.Reshape)
+    set_shape = method(shapes.Reshape)
+    flatten = method(rearranging.Flatten)
     flatten_from = method(shapes.FlattenFrom)
     transpose = method(shapes.Transpose)
     permute = method(shapes.Transpose)
+    moveaxis = method(rearranging.Moveaxis)
+    swapaxes = method(rearranging.Swapaxes)
     expand_dims = method(shapes.ExpandDims)
     squeeze = method(shapes.Squeeze)
     broadcast_to = method(shapes.BroadcastTo)
     tile = method(shapes.Tile)
     reverse = method(shapes.Reverse)
+    reverse_sequence = method(rearranging.ReverseSequence)
+    roll = method(rearranging.Roll)
     concat = method(shapes.Concat)
     stack = method(shapes.Stack)
     split = method(shapes.Split)
+    split_v = method(rearranging.SplitV)
+    unstack = method(rearranging.Unstack)
+    slice = method(slicing.Slice)
+    update_slice = method(slicing.UpdateSlice)
+    strided_slice = method(slicing.StridedSlice)
+    sort = method(sorting.Sort)
+    argsort = method(sorting.Argsort)
+    searchsorted = method(sorting.Searchsorted)
     gather = method(indexing.Gather)
     one_hot = method(indexing.OneHot)
     gather_nd = method(indexing.GatherNd)
+    take_along_axis = method(indexing.TakeAlongAxis)
+    scatter_add = method(scatter.ScatterAdd)
+    scatter_sub = method(scatter.ScatterSub)
+    scatter_mul = method(scatter.ScatterMul)
+    scatter_div = method(scatter.ScatterDiv)
+    scatter_max = method(scatter.ScatterMax)
+    scatter_min = method(scatter.ScatterMin)
+    scatter_update = method(scatter.ScatterUpdate)
+    scatter_nd_add = method(scatter.ScatterNdAdd)
+    scatter_nd_sub = method(scatter.ScatterNdSub)
+    scatter_nd_update = method(scatter.ScatterNdUpdate)
+    sparse_to_dense = method(scatter.SparseToDense)
+    invert_permutation = method(indexing.InvertPermutation)
     unsorted_segment_sum = method(segments.UnsortedSegmentSum)
     unsorted_segment_mean = method(segments.UnsortedSegmentMean)
     unsorted_segment_sqrt_n = method(segments.UnsortedSegmentSqrtN)

@@ -1,0 +1,101 @@
+"""What the ops that make an array of a chosen shape and dtype have in common."""
+
+import contextlib
+from typing import TYPE_CHECKING, Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from samediff.core.arrays import as_array
+from samediff.core.errors import DTypeError, ShapeError
+from samediff.core.types import FLOAT32, FLOAT64, FLOATS, INTEGERS, DType, NDArray, as_dtype
+from samediff.ops.context import Context
+from samediff.ops.function import DifferentialFunction
+from samediff.ops.operands import Kind
+
+
+class Typed(DifferentialFunction, register=False):
+    """An op with a field `dtype` that may be None, and whose operands may all be plain numbers."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def dtype(self) -> Any: ...
+
+    def __post_init__(self) -> None:
+        with contextlib.suppress(DTypeError):  # `dtype_or` raises it, in a place where the op can be named
+            if self.dtype is not None:
+                object.__setattr__(self, "dtype", as_dtype(self.dtype))
+        operands = {f.name: getattr(self, f.name) for f in self.input_fields() if f.kind is Kind.FLOAT}
+        dtypes = [self.dtype, *(value.dtype for value in operands.values() if isinstance(value, np.ndarray))]
+        if any(dtype is not None and dtype == FLOAT64 for dtype in dtypes):
+            # With no variable beside it, 0.1 would be rounded to float32 on its way in.
+            for name, value in operands.items():
+                if isinstance(value, int | float | list | tuple):
+                    with contextlib.suppress(DTypeError):
+                        object.__setattr__(self, name, as_array(value, name, FLOAT64))
+
+    def dtype_or(self, default: Any) -> DType:
+        """The dtype that was asked for, or else `default`."""
+        return as_dtype(default if self.dtype is None else self.dtype)
+
+    def float_dtype_or(self, default: Any) -> DType:
+        """As `dtype_or`, for an op whose results are not whole numbers."""
+        dtype = self.dtype_or(default)
+        if dtype not in FLOATS:
+            raise DTypeError(f"Its dtype must be a float, not {dtype}.")
+        return dtype
+
+
+def widened(value: Array, dtype: DType) -> Array:
+    """`value` in the dtype in which a result of `dtype` is worked out: float32, unless one is float64."""
+    return value.astype(FLOAT64 if FLOAT64 in (value.dtype, dtype) else FLOAT32)
+
+
+def scalar(value: Any, what: str, dtype: Any) -> NDArray:
+    """A setting as a number of `dtype`, which must be able to hold it."""
+    array = as_array(value, what, jnp.dtype(dtype))
+    if array.ndim:
+        raise DTypeError(f"{what} must be one number, not {value!r}.")
+    return array
+
+
+def checked_cast(value: Array, dtype: DType, what: str, ctx: Context) -> Array:
+    """Whole numbers in `dtype`, which is checked to hold them."""
+    result = value.astype(dtype)
+    if dtype == value.dtype:
+        return result
+    if dtype in FLOATS:
+        held = jnp.abs(widened(value, dtype)) <= float(jnp.finfo(dtype).max)
+    else:
+        held = (result.astype(value.dtype) == value) & ((result < 0) == (value < 0))
+        if value.dtype in FLOATS and dtype in INTEGERS:  # the largest integer may round to the float above it
+            held &= widened(value, dtype) < float(jnp.iinfo(dtype).max + 1)
+    ctx.check(held, f"The {what} {{value}} does not fit the dtype {dtype}.", value=value)
+    return result
+
+
+def sizes_of(shape: Any) -> tuple[int, ...]:
+    """The shape of a new array, which may be given as one integer."""
+    sizes = shape if isinstance(shape, tuple) else (shape,)
+    if not all(type(size) is int and size >= 0 for size in sizes):
+        raise ShapeError(
+            f"{shape} is not the shape of an array. For a size that feeds decide, use sd.shape(x)[axis]."
+        )
+    return sizes
+
+
+def require_broadcast(value: Array, sizes: tuple[int, ...], what: str) -> None:
+    """Refuse a value that does not broadcast to `sizes`."""
+    pairs = zip(value.shape[::-1], sizes[::-1], strict=False)
+    if value.ndim > len(sizes) or any(size not in (1, wanted) for size, wanted in pairs):
+        raise ShapeError(
+            f"{what} has the shape {list(value.shape)}, which does not broadcast to {list(sizes)}."
+        )
+
+
+def broadcast(value: Array, shape: Any, what: str) -> Array:
+    """`value` repeated to fill `shape`."""
+    require_broadcast(value, sizes_of(shape), what)
+    return jnp.broadcast_to(value, shape)
