@@ -135,6 +135,7 @@ def test_data_is_checked(sd, row):
     ("range", lambda f: f(2**31 + 1), DTypeError, "int32 cannot hold"),
     ("linspace", lambda f: f(0, 1, 3, dtype="int32"), DTypeError, "must be a float"),
     ("flatten_from", lambda f: f(GRID, 3), ShapeError, "only 2 axes"),
+    ("tile", lambda f: f(TENS, -1), ArgumentError, "at least 0"),
     ("split_v", lambda f: f(TENS, [1, 1]), ShapeError, "do not add up to 3"),
     ("slice", lambda f: f(TENS, [2], [2]), RangeError, "cannot begin at 2"),
     ("slice", lambda f: f(GRID, [0, 0], [1]), ShapeError, "size has 1"),

@@ -213,7 +213,7 @@ class BroadcastTo(DifferentialFunction):
     rearranges = True
 
     def forward(self, x: Array, shape: Any) -> Array:
-        return jnp.broadcast_to(x, shape)
+        return broadcast(x, shape, "x")
 
 
 class Tile(DifferentialFunction):
@@ -226,6 +226,8 @@ class Tile(DifferentialFunction):
     rearranges = True
 
     def forward(self, x: Array, reps: Any) -> Array:
+        for count in np.ravel(reps).tolist():
+            require_count("Each of reps", count, minimum=0)
         return jnp.tile(x, reps)
 
 
