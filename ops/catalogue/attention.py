@@ -1,47 +1,55 @@
-"""Attention."""
+"""Attention, and the rotation that tells it about positions."""
 
 import math
 from dataclasses import KW_ONLY
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 
-from samediff.core.errors import ShapeError
+from samediff.core.errors import ArgumentError, ShapeError, require_count
+from samediff.core.types import DType, NDArray, TensorType
+from samediff.ops.catalogue.linalg import along
+from samediff.ops.catalogue.projections import types_despite_unknown_weights
 from samediff.ops.context import Context
 from samediff.ops.function import DifferentialFunction
-from samediff.ops.operands import FloatOperand, Operand
+from samediff.ops.operands import FloatOperand, IndexOperand, Operand
 
 
-class DotProductAttention(DifferentialFunction):
-    """`softmax(scale * q . k) v` for each head, with inputs [batch, time, heads, features].
-
-    `mask` is true, or 1, where a query may see a key; it has four axes and broadcasts to [batch, heads,
-    query time, key time]. `causal` hides later keys. A query that sees nothing gives zeros. `scale` defaults
-    to `1 / sqrt(features)`.
-    """
+class Attention(DifferentialFunction, register=False):
+    """What the attention ops share. Their inputs start with the axes [batch, time]."""
 
     q: FloatOperand
     k: FloatOperand
     v: FloatOperand
-    mask: Operand | None = None
     _: KW_ONLY
     causal: bool = False
     scale: float | None = None
 
     accumulates = True
 
-    def forward(self, q: Array, k: Array, v: Array, mask: Array | None, *, ctx: Context) -> Array:
-        if not q.ndim == k.ndim == v.ndim == 4:
-            raise ShapeError("q, k and v must have the four axes [batch, time, heads, features].")
-        if k.shape[:3] != v.shape[:3] or (len(q), *q.shape[2:]) != (len(k), *k.shape[2:]):
-            raise ShapeError("k must match q in all but time, and v in all but features.")
+    def visible(self, q: Array, k: Array, heads: int, mask: Array | None, ctx: Context) -> Array | None:
+        """Where a query sees a key, as [batch, heads, query time, key time] with 1 for any size; or None."""
+        earlier = jnp.tri(q.shape[1], k.shape[1], dtype=bool)[None, None] if self.causal else None
+        if mask is None:
+            return earlier
+        mask = _as_condition(mask, (len(q), heads, q.shape[1], k.shape[1]), ctx)
+        return mask if earlier is None else mask & earlier
+
+    def attend(self, q: Array, k: Array, v: Array, visible: Array | None) -> Array:
+        """The weighted values, for inputs [batch, time, heads, features]."""
+        if k.shape[2] != q.shape[2]:
+            if not k.shape[2] or q.shape[2] % k.shape[2]:
+                raise ShapeError(
+                    f"The {q.shape[2]} heads of the queries must be a multiple of the {k.shape[2]} of the "
+                    "keys and values."
+                )
+            k, v = (jnp.repeat(x, q.shape[2] // x.shape[2], 2) for x in (k, v))
+        q, k, v = self.without_padding(q, k, v, visible)
         scale = 1 / math.sqrt(q.shape[3]) if self.scale is None else self.scale
         scores = jnp.einsum("bqhf,bkhf->bhqk", q * scale, k)
-        visible = jnp.tri(q.shape[1], k.shape[1], dtype=bool) if self.causal else None
-        if mask is not None:
-            mask = jnp.broadcast_to(_as_condition(mask, ctx), scores.shape)
-            visible = mask if visible is None else mask & visible
         if visible is None:
             weights = jax.nn.softmax(scores)
         else:
@@ -50,14 +58,152 @@ class DotProductAttention(DifferentialFunction):
             weights = jnp.where(visible, jax.nn.softmax(floored), 0)
         return jnp.einsum("bhqk,bkhf->bqhf", weights, v)
 
+    def without_padding(self, q: Array, k: Array, v: Array, visible: Array | None) -> tuple[Array, ...]:
+        """Zero the queries that see nothing and the keys that nothing sees, because 0 times NaN is NaN."""
+        if visible is None or (self.field_values()["mask"] is None and q.shape[1] >= k.shape[1]):
+            return q, k, v
+        sees, is_seen = (visible.any(axis).mT for axis in (3, 2))
+        if q.ndim == 3:  # not yet split into heads
+            sees, is_seen = sees.any(2), is_seen.any(2)
+        return tuple(jnp.where(used[..., None], x, 0) for used, x in ((sees, q), (is_seen, k), (is_seen, v)))
 
-def _as_condition(mask: Array, ctx: Context) -> Array:
-    # With fewer axes, [batch, key time] could be taken for [query time, key time].
-    if mask.ndim != 4:
+
+class DotProductAttention(Attention):
+    """`softmax(scale * q . k) v` for each head, with inputs [batch, time, heads, features].
+
+    `k` and `v` may have fewer heads than `q`; each then serves a run of neighbouring query heads. `scale`
+    defaults to `1 / sqrt(features)`.
+
+    `mask` is true, or 1, where a query may see a key; it has four axes and broadcasts to [batch, heads,
+    query time, key time]. `causal` lets query i see only the keys up to i. A query that sees nothing gives
+    zeros. Such a query, and a key and value that no query sees, may hold anything, even NaN.
+    """
+
+    mask: Operand | None = None
+
+    def forward(self, q: Array, k: Array, v: Array, mask: Array | None, *, ctx: Context) -> Array:
+        if not q.ndim == k.ndim == v.ndim == 4:
+            raise ShapeError("q, k and v must have the four axes [batch, time, heads, features].")
+        if k.shape[:3] != v.shape[:3] or (len(q), q.shape[3]) != (len(k), k.shape[3]):
+            raise ShapeError("k must match q in batch and features, and v in all but features.")
+        return self.attend(q, k, v, self.visible(q, k, q.shape[2], mask, ctx))
+
+
+class MultiHeadDotProductAttention(Attention):
+    """Project `q`, `k` and `v` [batch, time, features] to `heads` heads, attend, and project the result.
+
+    `q_weights`, `k_weights` and `v_weights` are [features, heads * size], with one head's columns side by
+    side, and `out_weights` is [heads * size of the values, out]. The result is [batch, query time, out].
+    Narrower `k_weights` and `v_weights` make fewer heads, which the queries share. A bias for the keys would
+    change nothing, so there is none. `mask`, `causal` and `scale` are those of `dot_product_attention`.
+    """
+
+    q_weights: FloatOperand
+    k_weights: FloatOperand
+    v_weights: FloatOperand
+    out_weights: FloatOperand
+    mask: Operand | None = None
+    q_bias: FloatOperand | None = None
+    v_bias: FloatOperand | None = None
+    out_bias: FloatOperand | None = None
+    _: KW_ONLY
+    heads: int
+
+    def output_types(self, *inputs: Any) -> TensorType | tuple[TensorType, ...] | None:
+        q, weights = inputs[0], inputs[3:7]
+        return types_despite_unknown_weights(self, inputs, weights, [(*q.shape[:2], *weights[3].shape[1:])])
+
+    def forward(self, *inputs: Any, ctx: Context) -> Array:
+        q, k, v, q_weights, k_weights, v_weights, out_weights, mask, q_bias, v_bias, out_bias = inputs
+        require_count("heads", self.heads)
+        if not q.ndim == k.ndim == v.ndim == 3 or k.shape[:2] != v.shape[:2] or len(q) != len(k):
+            raise ShapeError(
+                "q, k and v must be [batch, time, features], with one batch size, and one time for k and v."
+            )
+        visible = self.visible(q, k, self.heads, mask, ctx)
+        q, k, v = self.without_padding(q, k, v, visible)
+        q = _split_heads(_projected(q, q_weights, q_bias, "q"), self.heads, "q")
+        k = _projected(k, k_weights, None, "k")
+        if not 0 < q.shape[3] <= k.shape[2] or k.shape[2] % q.shape[3]:
+            raise ShapeError(
+                f"The {k.shape[2]} columns of k_weights do not make heads of the queries' size {q.shape[3]}."
+            )
+        k = _split_heads(k, k.shape[2] // q.shape[3], "k")
+        v = _split_heads(_projected(v, v_weights, v_bias, "v"), k.shape[2], "v")
+        return _projected(lax.collapse(self.attend(q, k, v, visible), 2), out_weights, out_bias, "out")
+
+
+def _projected(x: Array, weights: Array, bias: Array | None, what: str) -> Array:
+    if weights.ndim != 2 or len(weights) != x.shape[-1]:
         raise ShapeError(
-            "The mask must have the four axes [batch, heads, query time, key time], of which any may have "
-            "size 1. For a mask [batch, key time], pass mask[:, None, None, :]."
+            f"{what}_weights must be a matrix [in, out] with {x.shape[-1]} rows, not {list(weights.shape)}."
+        )
+    out = x @ weights
+    return out if bias is None else out + along(bias, out, -1, f"{what}_bias")
+
+
+def _split_heads(x: Array, heads: int, what: str) -> Array:
+    if x.shape[2] % heads:
+        raise ShapeError(f"The {x.shape[2]} columns of {what}_weights do not divide into {heads} heads.")
+    return x.reshape(*x.shape[:2], heads, x.shape[2] // heads)
+
+
+def _as_condition(mask: Array, shape: tuple[int, ...], ctx: Context) -> Array:
+    # With fewer axes, [batch, key time] could be taken for [query time, key time].
+    if mask.ndim != 4 or any(size not in (1, full) for size, full in zip(mask.shape, shape, strict=True)):
+        raise ShapeError(
+            f"The mask must have the four axes [batch, heads, query time, key time], here {list(shape)}, of "
+            "which any may have size 1. For a mask [batch, key time], pass mask[:, None, None, :]."
         )
     if mask.dtype != bool:
         ctx.check((mask == 0) | (mask == 1), "The mask has the value {value}; it must be 0 or 1.", value=mask)
     return mask.astype(bool)
+
+
+class RotaryEmbedding(DifferentialFunction):
+    """Rotate pairs of features of `x` [batch, time, heads, features] by angles that grow with the position.
+
+    Pair i turns by `position * base ** (-2 * i / features)`. It is the features i and i + features / 2, or
+    with `interleaved`, 2i and 2i + 1. `positions` are integers [time] or [batch, time], and default to 0, 1,
+    2 and so on. The angles stay accurate at large positions, in every dtype.
+    """
+
+    x: FloatOperand
+    positions: IndexOperand | None = None
+    _: KW_ONLY
+    base: float = 10000.0
+    interleaved: bool = False
+
+    accumulates = True
+
+    def forward(self, x: Array, positions: Array | None) -> Array:
+        if x.ndim != 4 or x.shape[3] % 2:
+            raise ShapeError("x must be [batch, time, heads, features], with an even number of features.")
+        if not self.base >= 1:
+            raise ArgumentError(f"base must be at least 1, not {self.base}.")
+        batch, time, _, features = x.shape
+        if positions is None:
+            positions = jnp.arange(time)
+        elif positions.shape not in ((time,), (1, time), (batch, time)):
+            raise ShapeError(
+                f"positions must be [time] or [batch, time], here [{batch}, {time}], "
+                f"not {list(positions.shape)}."
+            )
+        angles = _angles(
+            positions[..., None, None], self.base ** (-np.arange(0, features, 2) / features), x.dtype
+        )
+        cos, sin = jnp.cos(angles), jnp.sin(angles)
+        axis = 4 if self.interleaved else 3
+        pairs = (features // 2, 2) if self.interleaved else (2, features // 2)
+        a, b = jnp.unstack(x.reshape(*x.shape[:3], *pairs), axis=axis)
+        return jnp.stack([a * cos - b * sin, a * sin + b * cos], axis).reshape(x.shape)
+
+
+def _angles(positions: Array, frequencies: NDArray, dtype: DType) -> Array:
+    """`positions * frequencies`, less whole turns. In float32, the plain product is 0.03 off at a million."""
+    # In units of 2 ** -32 turns, an int32 product that wraps around drops exactly the whole turns.
+    unit = 2 * math.pi / 2**32
+    fraction, whole = np.modf(frequencies / unit)
+    wrapped = positions.astype("int32") * whole.astype("int32")
+    angles: Array = (wrapped.astype(dtype) + positions.astype(dtype) * fraction.astype(dtype)) * unit
+    return angles

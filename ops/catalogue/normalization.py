@@ -1,4 +1,4 @@
-"""Batch and layer normalisation."""
+"""Normalisation over the features of an example, or over a batch."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
@@ -7,8 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from samediff.core.errors import ArgumentError, ShapeError
-from samediff.ops.catalogue.linalg import add_bias, along
+from samediff.core.errors import ArgumentError, ShapeError, require_count
 from samediff.ops.context import Context
 from samediff.ops.function import DifferentialFunction
 from samediff.ops.operands import FloatOperand, Operand
@@ -30,26 +29,36 @@ class LayerNorm(DifferentialFunction):
     accumulates = True
 
     def forward(self, x: Array, gain: Array, bias: Array | None) -> Array:
-        axes = sorted(normalize_axis_tuple(self.axis, x.ndim))
-        sizes = [x.shape[axis] for axis in axes]
-        if any(part is not None and list(part.shape) != sizes for part in (gain, bias)):
-            raise ShapeError(f"The gain and the bias must have the shape {sizes} of the normalised axes.")
-        others = [axis for axis in range(x.ndim) if axis not in axes]
-        centred = x - x.mean(axes, keepdims=True)
-        variance = jnp.square(centred).mean(axes, keepdims=True)
-        out = centred * _inverse_deviation(variance, self.epsilon) * jnp.expand_dims(gain, others)
-        return out if bias is None else out + jnp.expand_dims(bias, others)
+        axes = _axes(self.axis, x)
+        return _affine(_standardized(x, axes, self.epsilon), gain, bias, axes)
 
 
-class BatchNorm(DifferentialFunction):
-    """`gain * (x - mean) / sqrt(variance + epsilon) + bias`, with one of each for every feature on `axis`.
+class RmsNorm(DifferentialFunction):
+    """`gain * x / sqrt(mean(x ** 2) + epsilon)`, with the mean taken over `axis`.
 
-    The statistics are given. `sd.layers.batch_norm` also learns them.
+    `axis` is one axis or several. `gain` has the sizes of those axes, in the order of `x`.
     """
 
     x: FloatOperand
-    mean: FloatOperand
-    variance: FloatOperand
+    gain: FloatOperand | None = None
+    _: KW_ONLY
+    axis: int | Sequence[int] = -1
+    epsilon: float = 1e-5
+
+    accumulates = True
+
+    def forward(self, x: Array, gain: Array | None) -> Array:
+        axes = _axes(self.axis, x)
+        return _affine(_with_unit_power(x, axes, self.epsilon), gain, None, axes)
+
+
+class InstanceNorm(DifferentialFunction):
+    """Give each channel of each example mean 0 and variance 1, then scale by `gain` and add `bias`.
+
+    `x` has the examples on its first axis and the channels on `axis`. `gain` and `bias` are [channels].
+    """
+
+    x: FloatOperand
     gain: FloatOperand | None = None
     bias: FloatOperand | None = None
     _: KW_ONLY
@@ -58,13 +67,66 @@ class BatchNorm(DifferentialFunction):
 
     accumulates = True
 
+    def forward(self, x: Array, gain: Array | None, bias: Array | None) -> Array:
+        axis = normalize_axis_index(self.axis, x.ndim)
+        if axis == 0:
+            raise ShapeError("The first axis holds the examples, so the channels must be on another.")
+        grouped = x.reshape(*x.shape[:axis], *self.grouping(x, x.shape[axis]), *x.shape[axis + 1 :])
+        within = [other for other in range(1, grouped.ndim) if other != axis]
+        return _affine(_standardized(grouped, within, self.epsilon).reshape(x.shape), gain, bias, [axis])
+
+    def grouping(self, x: Array, channels: int) -> tuple[int, int]:
+        """The number of groups of channels, and their size."""
+        if x.ndim < 3:
+            raise ShapeError("x needs an axis to normalise over, besides those of the examples and channels.")
+        return channels, 1
+
+
+class GroupNorm(InstanceNorm):
+    """Give each of `groups` runs of an example's channels mean 0 and variance 1, then scale and shift them.
+
+    `x` has the examples on its first axis and the channels on `axis`, and the statistics cover all other axes
+    too. `gain` and `bias` are [channels].
+    """
+
+    _: KW_ONLY
+    groups: int
+
+    def grouping(self, x: Array, channels: int) -> tuple[int, int]:
+        require_count("groups", self.groups)
+        if channels % self.groups:
+            raise ShapeError(
+                f"The {channels} channels on axis {self.axis} do not divide into {self.groups} groups."
+            )
+        return self.groups, channels // self.groups
+
+
+class BatchNorm(DifferentialFunction):
+    """`gain * (x - mean) / sqrt(variance + epsilon) + bias`, with one of each for every feature on `axis`.
+
+    `axis` is one axis or several, and the other inputs have their sizes, in the order of `x`. The statistics
+    are given; `sd.layers.batch_norm` also learns them.
+    """
+
+    x: FloatOperand
+    mean: FloatOperand
+    variance: FloatOperand
+    gain: FloatOperand | None = None
+    bias: FloatOperand | None = None
+    _: KW_ONLY
+    axis: int | Sequence[int] = 1
+    epsilon: float = 1e-5
+
+    accumulates = True
+
     def forward(
         self, x: Array, mean: Array, variance: Array, gain: Array | None, bias: Array | None, *, ctx: Context
     ) -> Array:
-        scale = _inverse_deviation(along(variance, x, self.axis, "variance"), self.epsilon)
+        axes = _axes(self.axis, x)
+        scale = _inverse_deviation(_over(variance, x, axes, "variance"), self.epsilon)
         if gain is not None:
-            scale *= along(gain, x, self.axis, "gain")
-        return add_bias((x - along(mean, x, self.axis, "mean")) * scale, bias, self.axis)
+            scale *= _over(gain, x, axes, "gain")
+        return _affine((x - _over(mean, x, axes, "mean")) * scale, None, bias, axes)
 
 
 class RunningBatchNorm(BatchNorm):
@@ -87,9 +149,9 @@ class RunningBatchNorm(BatchNorm):
         if not 0 <= self.momentum <= 1:
             raise ArgumentError(f"momentum must be from 0 to 1, not {self.momentum}.")
         if ctx.training and x.size:
-            others = [axis for axis in range(x.ndim) if axis != normalize_axis_index(self.axis, x.ndim)]
-            count = x.size // x.shape[self.axis]
+            others = [axis for axis in range(x.ndim) if axis not in _axes(self.axis, x)]
             batch_mean, batch_variance = x.mean(others), x.var(others)
+            count = x.size // batch_mean.size
             ctx.store("mean", self._moved(mean, batch_mean))
             if count > 1:  # one value says nothing about the variance
                 unbiased = batch_variance * (count / (count - 1))
@@ -100,6 +162,36 @@ class RunningBatchNorm(BatchNorm):
     def _moved(self, running: Array, batch: Array) -> Array:
         """One NaN would stay in a running average for ever, so such a batch is left out."""
         return jnp.where(jnp.isfinite(batch), running + self.momentum * (batch - running), running)
+
+
+def _axes(axis: int | Sequence[int], x: Array) -> list[int]:
+    return sorted(normalize_axis_tuple(axis, x.ndim))
+
+
+def _over(part: Array, x: Array, axes: Sequence[int], what: str) -> Array:
+    """An array with the sizes of some axes of `x`, shaped to broadcast against `x`."""
+    sizes = [x.shape[axis] for axis in axes]
+    if list(part.shape) != sizes:
+        raise ShapeError(
+            f"The {what} must have the shape {sizes} of the axes {list(axes)}, not {list(part.shape)}."
+        )
+    return jnp.expand_dims(part, [axis for axis in range(x.ndim) if axis not in axes])
+
+
+def _affine(x: Array, gain: Array | None, bias: Array | None, axes: Sequence[int]) -> Array:
+    if gain is not None:
+        x *= _over(gain, x, axes, "gain")
+    return x if bias is None else x + _over(bias, x, axes, "bias")
+
+
+def _standardized(x: Array, axes: Sequence[int], epsilon: float) -> Array:
+    return _with_unit_power(x - x.mean(axes, keepdims=True), axes, epsilon)
+
+
+def _with_unit_power(x: Array, axes: Sequence[int], epsilon: float) -> Array:
+    power = jnp.square(x).mean(axes, keepdims=True)
+    # Squares that have overflowed would scale `x` to plausible zeros.
+    return x * _inverse_deviation(jnp.where(jnp.isinf(power), jnp.nan, power), epsilon)
 
 
 def _inverse_deviation(variance: Array, epsilon: float) -> Array:

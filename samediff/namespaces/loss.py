@@ -1,18 +1,24 @@
 """The methods of `sd.loss`."""
 
 from samediff.namespaces.binding import Namespace, method
-from samediff.ops.catalogue import losses
+from samediff.ops.catalogue import cross_entropies, ctc, losses, prediction_losses
 
 
 class Losses(Namespace):
     """`sd.loss`. Labels come first, then predictions or logits, then `weights` and `reduction`."""
 
-    mean_squared_error = method(losses.MeanSquaredError)
-    absolute_difference = method(losses.AbsoluteDifference)
-    huber_loss = method(losses.HuberLoss)
-    hinge_loss = method(losses.HingeLoss)
-    log_loss = method(losses.LogLoss)
-    sigmoid_cross_entropy = method(losses.SigmoidCrossEntropy)
-    softmax_cross_entropy = method(losses.SoftmaxCrossEntropy)
-    sparse_softmax_cross_entropy = method(losses.SparseSoftmaxCrossEntropy)
+    mean_squared_error = method(prediction_losses.MeanSquaredError)
+    absolute_difference = method(prediction_losses.AbsoluteDifference)
+    huber_loss = method(prediction_losses.HuberLoss)
+    hinge_loss = method(prediction_losses.HingeLoss)
+    log_loss = method(prediction_losses.LogLoss)
+    log_poisson = method(prediction_losses.LogPoisson)
+    cosine_distance = method(prediction_losses.CosineDistanceLoss)
+    mean_pairwise_squared_error = method(prediction_losses.MeanPairwiseSquaredError)
+    sigmoid_cross_entropy = method(cross_entropies.SigmoidCrossEntropy)
+    weighted_cross_entropy_with_logits = method(cross_entropies.WeightedCrossEntropyWithLogits)
+    softmax_cross_entropy = method(cross_entropies.SoftmaxCrossEntropy)
+    sparse_softmax_cross_entropy = method(cross_entropies.SparseSoftmaxCrossEntropy)
+    kl_divergence = method(cross_entropies.KlDivergence)
+    ctc_loss = method(ctc.CtcLoss)
     l2_loss = method(losses.L2Loss)

@@ -1,13 +1,23 @@
 """The methods of `sd.nn`."""
 
 from samediff.namespaces.binding import Namespace, method
-from samediff.ops.catalogue import activations, attention, dropout, linalg, normalization, shapes, unary
+from samediff.ops.catalogue import (
+    activations,
+    attention,
+    dropout,
+    linalg,
+    normalization,
+    projections,
+    shapes,
+    unary,
+)
 
 
 class NN(Namespace):
     """`sd.nn`: activations, and the building blocks of networks."""
 
     linear = method(linalg.Linear)
+    relu_layer = method(projections.ReluLayer)
     bias_add = method(linalg.BiasAdd)
     relu = method(activations.Relu)
     relu6 = method(activations.Relu6)
@@ -26,6 +36,11 @@ class NN(Namespace):
     tanh = method(unary.Tanh)
     batch_norm = method(normalization.BatchNorm)
     layer_norm = method(normalization.LayerNorm)
+    rms_norm = method(normalization.RmsNorm)
+    group_norm = method(normalization.GroupNorm)
+    instance_norm = method(normalization.InstanceNorm)
     dot_product_attention = method(attention.DotProductAttention)
+    multi_head_dot_product_attention = method(attention.MultiHeadDotProductAttention)
+    rotary_embedding = method(attention.RotaryEmbedding)
     pad = method(shapes.Pad)
     dropout = method(dropout.Dropout)

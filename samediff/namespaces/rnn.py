@@ -1,7 +1,16 @@
 """The methods of `sd.rnn`."""
 
-from samediff.namespaces.binding import Namespace
+from samediff.namespaces.binding import Namespace, method
+from samediff.ops.catalogue import gated_units, lstm
 
 
 class RNN(Namespace):
     """`sd.rnn`: recurrent layers and their cells."""
+
+    lstm_layer = method(lstm.LstmLayer)
+    lstm_block = method(lstm.LstmBlock)
+    lstm_cell = method(lstm.LstmCell)
+    gru = method(gated_units.Gru)
+    gru_cell = method(gated_units.GruCell)
+    sru = method(gated_units.Sru)
+    sru_cell = method(gated_units.SruCell)

@@ -93,6 +93,6 @@ def _sums_examples(loss: Variable) -> bool:
 def _mean_inputs(loss: Variable) -> tuple[Variable, ...]:
     """The predictions and weights of a weighted mean, or nothing for any other loss."""
     node = loss.producer
-    if node and isinstance(node.op, WeightedLoss) and node.op.reduction in MEANS and len(node.inputs) == 3:
-        return node.inputs[1:]
+    if node and isinstance(node.op, WeightedLoss) and node.op.reduction in MEANS and node.op.has_weights:
+        return node.inputs[1], node.operand("weights")
     return ()

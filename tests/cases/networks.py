@@ -1,10 +1,11 @@
 """Cases for the networks ops."""
 
+import network_references as more
 import numpy as np
 import references as ref
 from scipy import special
 
-from cases.support import between, bools, case, integers, normal
+from cases.support import between, bools, case, integers, normal, variant
 
 ELEMENT_LOSSES = {
     "mean_squared_error": lambda y, p: (p - y) ** 2,
@@ -54,4 +55,43 @@ CASES = [
     ),
     case("sparse_softmax_cross_entropy", sparse_loss, integers(0, 4, 3), normal(3, 4), np.array([2, 0, 1])),
     case("sparse_softmax_cross_entropy", sparse_loss, integers(0, 4, 3), normal(3, 4), reduction="sum"),
+    case("relu_layer", lambda x, w, b: np.maximum(x @ w + b, 0), normal(3, 4), normal(4, 5), normal(5)),
+    variant(
+        "batch_norm",
+        lambda x, mean, variance, axis: (x - mean[:, None]) / np.sqrt(variance[:, None] + 1e-5),
+        normal(2, 3, 4),
+        *between(1, 2, 2, 2, 4),
+        axis=(-1, 0),
+    ),
+    case("rms_norm", more.rms_norm, normal(3, 5), normal(5)),
+    variant("rms_norm", more.rms_norm, normal(2, 3, 4), axis=(1, 2), epsilon=0.1),
+    case("group_norm", more.group_norm, normal(2, 6, 3), normal(6), normal(6), groups=2),
+    variant("group_norm", more.group_norm, normal(2, 2, 3, 4), groups=2, axis=-1, epsilon=0.1),
+    variant("group_norm", more.group_norm, normal(0, 6), groups=2),
+    case("instance_norm", more.group_norm, normal(2, 3, 2, 2), normal(3), normal(3)),
+    case("cosine_distance_loss", ref.loss(more.cosine_distance), *normal(2, 4, 3), between(1, 2, 4)),
+    variant(
+        "cosine_distance_loss",
+        ref.loss(more.cosine_distance),
+        *normal(2, 2, 3, 4),
+        between(1, 2, 2, 1, 4),
+        axis=1,
+        reduction="none",
+    ),
+    case("log_poisson", ref.loss(more.log_poisson), between(0.1, 4, 4, 3), normal(4, 3), full=True),
+    variant("log_poisson", ref.loss(more.log_poisson), integers(1, 5, 4), normal(4), reduction="sum"),
+    case(
+        "mean_pairwise_squared_error",
+        ref.loss(more.pairwise_squared_error),
+        *normal(2, 3, 2, 2),
+        between(1, 2, 3),
+    ),
+    case(
+        "weighted_cross_entropy_with_logits",
+        ref.loss(more.weighted_cross_entropy),
+        between(0.1, 0.9, 4, 3),
+        normal(4, 3),
+        pos_weight=between(1, 3, 3),
+    ),
+    case("kl_divergence", ref.loss(more.kl_divergence), between(0.1, 0.9, 4, 3), normal(4, 3)),
 ]

@@ -1,0 +1,113 @@
+"""The losses of logits."""
+
+from dataclasses import KW_ONLY
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from samediff.core.errors import ArgumentError
+from samediff.ops.catalogue.indexing import checked_indices
+from samediff.ops.catalogue.linalg import along
+from samediff.ops.catalogue.losses import TermwiseLoss, check_probabilities, times
+from samediff.ops.context import Context
+from samediff.ops.operands import FloatOperand, IndexOperand
+
+
+class CrossEntropy(TermwiseLoss, register=False):
+    """A loss of logits. `label_smoothing` moves that share of each label evenly onto all classes."""
+
+    labels: FloatOperand
+    logits: FloatOperand
+    weights: FloatOperand | None = None
+    _: KW_ONLY
+    label_smoothing: float = 0.0
+
+    def check_domain(self, labels: Array, predictions: Array, ctx: Context) -> None:
+        check_probabilities(labels, ctx)
+
+    def smoothed(self, labels: Array, classes: int) -> Array:
+        """The labels after smoothing."""
+        if not 0 <= self.label_smoothing <= 1:
+            raise ArgumentError(f"label_smoothing must be from 0 to 1, not {self.label_smoothing}.")
+        if not self.label_smoothing:
+            return labels
+        return labels * (1 - self.label_smoothing) + self.label_smoothing / classes
+
+
+class SigmoidCrossEntropy(CrossEntropy):
+    """Binary cross-entropy of `sigmoid(logits)`, for labels from 0 to 1. It is accurate for any logit.
+
+    There is one term for each element. The options are those of `softmax_cross_entropy`.
+    """
+
+    def terms(self, labels: Array, predictions: Array, pos_weight: Array | None = None) -> Array:
+        labels = self.smoothed(labels, 2)
+        positive = labels
+        if pos_weight is not None:
+            positive *= along(pos_weight, labels, -1, "pos_weight") if pos_weight.ndim else pos_weight
+        return times(positive, jax.nn.softplus(-predictions)) + times(
+            1 - labels, jax.nn.softplus(predictions)
+        )
+
+
+class WeightedCrossEntropyWithLogits(SigmoidCrossEntropy):
+    """`sigmoid_cross_entropy`, with the share of the positive label multiplied by `pos_weight`.
+
+    That is `pos_weight * labels * softplus(-logits) + (1 - labels) * softplus(logits)`. `pos_weight` is a
+    scalar, or has one entry for each class on the last axis. `weights` weights whole terms, as in every loss.
+    """
+
+    _: KW_ONLY
+    pos_weight: FloatOperand
+
+    def __post_init__(self) -> None:
+        # The reverse walk reads a loss of three inputs as (labels, predictions, weights).
+        if self.weights is None:
+            object.__setattr__(self, "weights", 1.0)
+
+
+class SoftmaxCrossEntropy(CrossEntropy):
+    """Cross-entropy of `softmax(logits)` over the last axis, for one-hot or soft labels.
+
+    There is one term for each row of logits; `weights` and `reduction` are those of `mean_squared_error`.
+    `label_smoothing` moves that share of each label evenly onto all classes.
+    """
+
+    over_classes = True
+
+    def terms(self, labels: Array, predictions: Array) -> Array:
+        return -times(self.smoothed(labels, labels.shape[-1]), jax.nn.log_softmax(predictions)).sum(-1)
+
+
+class SparseSoftmaxCrossEntropy(SoftmaxCrossEntropy):
+    """Cross-entropy of `softmax(logits)` over the last axis, for labels that are class numbers from 0.
+
+    `labels` has the shape of `logits` without that axis. The options are those of `softmax_cross_entropy`.
+    """
+
+    labels: IndexOperand
+
+    def label_shape(self, predictions: Array) -> tuple[int, ...]:
+        return predictions.shape[:-1]
+
+    def check_domain(self, labels: Array, predictions: Array, ctx: Context) -> None:
+        checked_indices(labels, predictions.shape[-1], ctx, what="label")
+
+    def terms(self, labels: Array, predictions: Array) -> Array:
+        one_hot = labels.astype("int32")[..., None] == jnp.arange(predictions.shape[-1], dtype="int32")
+        return super().terms(one_hot.astype(predictions.dtype), predictions)
+
+
+class KlDivergence(SoftmaxCrossEntropy):
+    """The Kullback-Leibler divergence `sum(labels * log(labels / softmax(logits)))` over the last axis.
+
+    `labels` are probabilities. `logits` may be log-probabilities, but not probabilities. A label of 0 adds
+    nothing, and the slope of `labels * log(labels)` is taken as 0 there. The options are those of
+    `softmax_cross_entropy`.
+    """
+
+    def terms(self, labels: Array, predictions: Array) -> Array:
+        labels = self.smoothed(labels, labels.shape[-1])
+        log_ratio = jnp.log(jnp.where(labels > 0, labels, 1)) - jax.nn.log_softmax(predictions)
+        return times(labels, log_ratio).sum(-1)
