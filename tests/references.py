@@ -5,39 +5,53 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
 
-def _pair(value):
-    return tuple(value) if isinstance(value, tuple) else (value, value)
+def each_axis(value, rank=2):
+    return tuple(value) if isinstance(value, tuple) else (value,) * rank
+
+
+def extents(kernel, dilation, rank):
+    return [(k - 1) * d + 1 for k, d in zip(each_axis(kernel, rank), each_axis(dilation, rank), strict=True)]
+
+
+def pads(padding, sizes, stride, extent):
+    """(before, after) for each spatial axis."""
+    if padding == "same":
+        by_axis = zip(sizes, stride, extent, strict=True)
+        totals = [max((-(-n // s) - 1) * s + e - n, 0) for n, s, e in by_axis]
+        return [(total // 2, total - total // 2) for total in totals]
+    if padding == "causal":
+        return [(extent[0] - 1, 0)]
+    return [each_axis(side) for side in each_axis(0 if padding == "valid" else padding, len(sizes))]
 
 
 def windows(x, kernel, stride, padding, dilation, fill):
-    """NCHW images as [batch, channel, row, column, window row, window column]."""
-    stride, dilation = _pair(stride), _pair(dilation)
-    extent = [(k - 1) * d + 1 for k, d in zip(_pair(kernel), dilation, strict=True)]
-    if padding == "same":
-        sizes = zip(x.shape[2:], stride, extent, strict=True)
-        totals = [max((-(-n // s) - 1) * s + e - n, 0) for n, s, e in sizes]
-        pads = [(total // 2, total - total // 2) for total in totals]
-    else:
-        pads = [_pair(side) for side in _pair(0 if padding == "valid" else padding)]
-    view = sliding_window_view(np.pad(x, [(0, 0), (0, 0), *pads], constant_values=fill), extent, (2, 3))
-    return view[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
+    """Channels-first images as [batch, channel, place of the window..., place in the window...]."""
+    rank = x.ndim - 2
+    stride, extent = each_axis(stride, rank), extents(kernel, dilation, rank)
+    padded = np.pad(x, [(0, 0), (0, 0), *pads(padding, x.shape[2:], stride, extent)], constant_values=fill)
+    view = sliding_window_view(padded, extent, tuple(range(2, x.ndim)))
+    return view[:, :, *(slice(None, None, step) for step in stride + each_axis(dilation, rank))]
 
 
 def either_format(function):
-    def wrapped(x, *args, data_format="NCHW", **options):
-        if data_format == "NCHW":
+    def wrapped(x, *args, data_format="NC", **options):
+        if data_format.startswith("NC"):
             return function(x, *args, **options)
-        return function(x.transpose(0, 3, 1, 2), *args, **options).transpose(0, 2, 3, 1)
+        return np.moveaxis(function(np.moveaxis(x, -1, 1), *args, **options), 1, -1)
 
     return wrapped
 
 
+def with_bias(out, bias):
+    return out if bias is None else out + bias.reshape(-1, *[1] * (out.ndim - 2))
+
+
 @either_format
-def conv2d(x, weights, bias=None, stride=1, padding="valid", dilation=1, groups=1):
-    view = windows(x, weights.shape[:2], stride, padding, dilation, 0)
-    parts = zip(np.split(view, groups, 1), np.split(weights, groups, 3), strict=True)
-    out = np.concatenate([np.einsum("nchwij,ijco->nohw", v, w) for v, w in parts], 1)
-    return out if bias is None else out + bias[:, None, None]
+def conv(x, weights, bias=None, stride=1, padding="valid", dilation=1, groups=1):
+    view = windows(x, weights.shape[:-2], stride, padding, dilation, 0)
+    parts = zip(np.split(view, groups, 1), np.split(weights, groups, -1), strict=True)
+    taps = "ijk"[: x.ndim - 2]
+    return with_bias(np.concatenate([np.einsum(f"nc...{taps},{taps}co->no...", *p) for p in parts], 1), bias)
 
 
 @either_format
@@ -45,20 +59,26 @@ def depthwise_conv2d(x, weights, bias=None, stride=1, padding="valid", dilation=
     out = np.einsum(
         "nchwij,ijcm->ncmhw", windows(x, weights.shape[:2], stride, padding, dilation, 0), weights
     )
-    out = out.reshape(len(x), -1, *out.shape[3:])
-    return out if bias is None else out + bias[:, None, None]
+    return with_bias(out.reshape(len(x), -1, *out.shape[3:]), bias)
 
 
 @either_format
-def max_pooling2d(x, kernel, stride=None, padding="valid", dilation=1):
-    return windows(x, kernel, stride or kernel, padding, dilation, -np.inf).max((4, 5))
+def separable_conv2d(x, depth_weights, point_weights, bias=None, **options):
+    return conv(depthwise_conv2d(x, depth_weights, **options), point_weights, bias)
 
 
 @either_format
-def avg_pooling2d(x, kernel, stride=None, padding="valid", dilation=1, count_padding=False):
-    return np.nanmean(
-        windows(x, kernel, stride or kernel, padding, dilation, 0 if count_padding else np.nan), (4, 5)
-    )
+def max_pooling(x, kernel, stride=None, padding="valid", dilation=1):
+    return windows(x, kernel, stride or kernel, padding, dilation, -np.inf).max(tuple(range(2 - x.ndim, 0)))
+
+
+@either_format
+def avg_pooling(x, kernel, stride=None, padding="valid", dilation=1, count_padding=False):
+    view = windows(x, kernel, stride or kernel, padding, dilation, 0 if count_padding else np.nan)
+    return np.nanmean(view, tuple(range(2 - x.ndim, 0)))
+
+
+conv2d, max_pooling2d, avg_pooling2d = conv, max_pooling, avg_pooling
 
 
 def layer_norm(x, gain, bias=0, axis=-1, epsilon=1e-5):

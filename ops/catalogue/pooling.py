@@ -45,7 +45,7 @@ class Pooling(DifferentialFunction, register=False):
     def sweeps(self, image: Array) -> list[Sweep]:
         """How the window moves over a channels-last image."""
         axes = sweeps(
-            image,
+            image.shape[1:-1],
             self.kernel,
             self.kernel if self.stride is None else self.stride,
             self.padding,

@@ -1,5 +1,9 @@
-"""The geometry that convolution and pooling share: a window that slides over an image."""
+"""The geometry that convolution and pooling share: a window that slides over an image.
 
+An image has one, two or three spatial axes. Their number is called its rank.
+"""
+
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -7,6 +11,7 @@ from jax import Array, lax
 
 from samediff.core.errors import ArgumentError, ShapeError, require_choice, require_count
 
+# One integer for all spatial axes, or one for each.
 Pair: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = str | int | Sequence[int] | Sequence[Sequence[int]]
 
@@ -41,40 +46,80 @@ class Sweep(NamedTuple):
         """How far the last window reaches past the image. It is negative if it stops short."""
         return self.travel + self.extent - 1 - self.before - self.size
 
+    @property
+    def slices(self) -> list[slice]:
+        """For each element of the window, the places that it visits on the padded axis."""
+        starts = range(0, self.extent, self.dilation)
+        return [slice(start, start + self.travel, self.stride) for start in starts]
 
-def sweeps(image: Array, kernel: Pair, stride: Pair, padding: Padding, dilation: Pair = 1) -> list[Sweep]:
-    """The sweeps down and across a channels-last image."""
-    settings = (as_pair("kernel", kernel), as_pair("stride", stride), as_pair("dilation", dilation))
-    result = []
-    for axis, values in enumerate(zip(image.shape[1:3], *settings, strict=True)):
-        sweep = Sweep(*values, before=0, after=0)
-        before, after = _padding(padding, sweep, axis)
-        sweep = sweep._replace(before=before, after=after)
-        if sweep.steps < 1:
+
+def axis_names(rank: int) -> tuple[str, ...]:
+    """What the spatial axes are called."""
+    return ("depth", "height", "width")[-rank:]
+
+
+def sweeps(
+    sizes: Sequence[int], kernel: Pair, stride: Pair, padding: Padding, dilation: Pair = 1
+) -> list[Sweep]:
+    """The sweep along each spatial axis of an image of these `sizes`."""
+    axes = padded_sweeps(unpadded_sweeps(sizes, kernel, stride, dilation), padding)
+    for name, axis in zip(axis_names(len(axes)), axes, strict=True):
+        if axis.steps < 1:
             raise ShapeError(
-                f"A window of {sweep.extent} does not fit in an image {('height', 'width')[axis]} of "
-                f"{sweep.size}. Use padding='same', or check data_format."
+                f"A window of {axis.extent} does not fit in an image {name} of {axis.size}. "
+                "Use padding='same', or check data_format."
             )
-        result.append(sweep)
-    return result
+    return axes
 
 
-def channels_last(x: Array, data_format: str) -> Array:
-    """Images as [batch, height, width, channels]."""
-    require_choice("data_format", data_format, ("NCHW", "NHWC"))
-    if x.ndim != 4:
-        raise ShapeError(f"Images must have the four axes {data_format}, but these have {x.ndim}.")
-    return x.transpose(0, 2, 3, 1) if data_format == "NCHW" else x
+def unpadded_sweeps(sizes: Sequence[int], kernel: Pair, stride: Pair, dilation: Pair) -> list[Sweep]:
+    """Sweeps with no padding, in which the window need not fit."""
+    settings = {"kernel": kernel, "stride": stride, "dilation": dilation}
+    by_axis = zip(
+        sizes, *(per_axis(what, value, len(sizes)) for what, value in settings.items()), strict=True
+    )
+    return [Sweep(size, taps, step, gap, 0, 0) for size, taps, step, gap in by_axis]
+
+
+def padded_sweeps(axes: Sequence[Sweep], padding: Padding) -> list[Sweep]:
+    """The same sweeps with `padding`."""
+    if isinstance(padding, str):
+        require_choice("padding", padding.lower(), ["valid", "same", *["causal"] * (len(axes) == 1)])
+        edges = [_named_padding(padding.lower(), axis) for axis in axes]
+    else:
+        edges = edge_pairs("padding", padding, len(axes))
+    return [axis._replace(before=a, after=b) for axis, (a, b) in zip(axes, edges, strict=True)]
+
+
+def _named_padding(name: str, axis: Sweep) -> tuple[int, int]:
+    if name == "causal":
+        return axis.extent - 1, 0
+    ((before, after),) = lax.padtype_to_pads([axis.size], [axis.extent], [axis.stride], name.upper())
+    return int(before), int(after)
+
+
+def channels_last(x: Array, data_format: str, rank: int = 2) -> Array:
+    """Images as [batch, spatial axes..., channels]."""
+    check_format(x.ndim, data_format, rank)
+    return x.transpose(0, *range(2, x.ndim), 1) if channel_axis(data_format) == 1 else x
+
+
+def check_format(ndim: int, data_format: str, rank: int = 2) -> None:
+    """Refuse a format that is not of this rank, or images with another number of axes."""
+    letters = "DHW"[-rank:]
+    require_choice("data_format", data_format, (f"NC{letters}", f"N{letters}C"))
+    if ndim != rank + 2:
+        raise ShapeError(f"Images must have the {rank + 2} axes {data_format}, but these have {ndim}.")
 
 
 def in_format(x: Array, data_format: str) -> Array:
     """Undo `channels_last`."""
-    return x.transpose(0, 3, 1, 2) if data_format == "NCHW" else x
+    return x.transpose(0, x.ndim - 1, *range(1, x.ndim - 1)) if channel_axis(data_format) == 1 else x
 
 
 def channel_axis(data_format: str) -> int:
     """Where images of this format have their channels."""
-    return 1 if data_format == "NCHW" else 3
+    return {"NCW": 1, "NCHW": 1, "NCDHW": 1, "NWC": 2, "NDHWC": 4}.get(data_format, 3)
 
 
 def pad_image(image: Array, value: float, *edges: tuple[int, int, int]) -> Array:
@@ -83,29 +128,50 @@ def pad_image(image: Array, value: float, *edges: tuple[int, int, int]) -> Array
     return lax.pad(image, image.dtype.type(value), [(0, 0, 0), *edges, *untouched])
 
 
+def with_padding(image: Array, value: float, axes: Sequence[Sweep]) -> Array:
+    """A channels-last image with the padding of its sweeps."""
+    return pad_image(image, value, *[(axis.before, axis.after, 0) for axis in axes])
+
+
 def shifted_views(padded: Array, axes: Sequence[Sweep]) -> list[Array]:
     """For each place in the window, row by row, that element of every window of a padded image."""
-    rows, columns = (
-        [slice(start, start + axis.travel, axis.stride) for start in range(0, axis.extent, axis.dilation)]
-        for axis in axes
-    )
-    return [padded[:, row, column] for row in rows for column in columns]
+    return [padded[:, *slices] for slices in itertools.product(*(axis.slices for axis in axes))]
+
+
+def add_overlaps(parts: Sequence[Array], position: int, axis: Sweep) -> Array:
+    """Put one part for each place in the window back along spatial axis `position`, and add them up."""
+    placed = []
+    for tap, part in enumerate(parts):
+        start = tap * axis.dilation - axis.before
+        edges = (start, axis.size - start - axis.travel, axis.stride - 1)
+        placed.append(pad_image(part, 0, *[(0, 0, 0)] * position, edges))
+    return sum(placed[1:], placed[0])
+
+
+def per_axis(what: str, value: Any, rank: int, minimum: int = 1) -> tuple[int, ...]:
+    """A setting for each spatial axis, given as one integer or as one for each."""
+    values = tuple(value) if isinstance(value, tuple | list) else (value,) * rank
+    if len(values) != rank:
+        several = {1: "", 2: " or a pair of them", 3: " or three of them"}[rank]
+        raise ArgumentError(f"{what} must be an integer{several}, not {value!r}.")
+    for item in values:
+        require_count(what, item, minimum)
+    return values
 
 
 def as_pair(what: str, value: Any, minimum: int = 1) -> tuple[int, int]:
     """A setting for the height and the width, given as one integer or as two."""
-    pair = value if isinstance(value, tuple | list) else (value, value)
-    if len(pair) != 2:
-        raise ArgumentError(f"{what} must be an integer or a pair of them, not {value!r}.")
-    for item in pair:
-        require_count(what, item, minimum)
-    return pair[0], pair[1]
+    first, second = per_axis(what, value, 2, minimum)
+    return first, second
 
 
-def _padding(padding: Any, sweep: Sweep, axis: int) -> tuple[int, int]:
-    if isinstance(padding, str):
-        require_choice("padding", padding.lower(), ("valid", "same"))
-        pads = lax.padtype_to_pads([sweep.size], [sweep.extent], [sweep.stride], padding.upper())
-        return int(pads[0][0]), int(pads[0][1])
-    by_axis = isinstance(padding, tuple) and len(padding) == 2
-    return as_pair("padding", padding[axis] if by_axis else padding, minimum=0)
+def edge_pairs(what: str, value: Any, rank: int) -> list[tuple[int, int]]:
+    """(before, after) for each spatial axis, from one integer, or from an integer or a pair for each."""
+    if not isinstance(value, tuple | list) or (rank == 1 and len(value) == 2):
+        value = (value,) * rank
+    if len(value) != rank:
+        raise ArgumentError(
+            f"{what} must be an integer, or have an integer or a (before, after) pair for each of "
+            f"[{', '.join(axis_names(rank))}], not {value!r}."
+        )
+    return [as_pair(what, item, minimum=0) for item in value]

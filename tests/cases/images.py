@@ -2,7 +2,7 @@
 
 import references as ref
 
-from cases.support import case, normal
+from cases.support import case, normal, variant
 
 WINDOWS = [
     {},
@@ -40,4 +40,53 @@ CASES = [
     case("conv2d", ref.conv2d, normal(2, 4, 5, 5), normal(3, 3, 2, 6), groups=2),
     case("conv2d", ref.conv2d, normal(2, 3, 5, 5), normal(1, 1, 3, 2), stride=3),
     case("conv2d", ref.conv2d, normal(2, 64, 9, 9), normal(3, 3, 64, 64) / 24, padding="same"),
+    case(
+        "conv1d",
+        ref.conv,
+        normal(2, 4, 7),
+        normal(3, 2, 6),
+        normal(6),
+        padding="causal",
+        dilation=2,
+        groups=2,
+    ),
+    variant(
+        "conv1d", ref.conv, normal(2, 7, 3), normal(2, 3, 2), padding="same", stride=2, data_format="NWC"
+    ),
+    case(
+        "conv3d",
+        ref.conv,
+        normal(2, 2, 4, 5, 3),
+        normal(2, 3, 1, 2, 3),
+        normal(3),
+        stride=(1, 2, 3),
+        padding=(1, (0, 2), 0),
+    ),
+    variant(
+        "conv3d",
+        ref.conv,
+        normal(1, 3, 4, 3, 4),
+        normal(2, 2, 2, 2, 2),
+        padding="same",
+        dilation=2,
+        groups=2,
+        data_format="NDHWC",
+    ),
+    case(
+        "separable_conv2d",
+        ref.separable_conv2d,
+        normal(2, 2, 5, 4),
+        normal(3, 2, 2, 2),
+        normal(1, 1, 4, 3),
+        normal(3),
+        stride=2,
+    ),
+    variant(
+        "separable_conv2d",
+        ref.separable_conv2d,
+        normal(2, 4, 4, 1),
+        normal(2, 2, 1, 2),
+        normal(1, 1, 2, 3),
+        **WINDOWS[2],
+    ),
 ]
