@@ -1,11 +1,13 @@
+import network_references as more
 import numpy as np
 import pytest
 import references as ref
 from scipy import special, stats
 
-from samediff import SameDiff, ShapeError
+from samediff import ArgumentError, DTypeError, SameDiff, ShapeError, TrainingConfig
 from samediff.compiler.rewrites import rewritten
 from samediff.graph.walk import ancestors
+from samediff.training import Adam
 
 rng = np.random.default_rng(0)
 
@@ -17,11 +19,108 @@ def test_layers_make_variables_and_apply_ops(sd):
         x = sd.layers.conv2d(x, 7, (2, 3), data_format="NHWC", activation=sd.math.sin, name="conv")
         x = sd.layers.dense(sd.layers.layer_norm(x), 2, activation="softmax", bias=False)
     assert x.name == "net/dense"
-    for variable in sd.trainable_variables:
-        variable.value = rng.normal(size=variable.shape)
-    table, kernel, offset, gain, bias, weights = (variable.value for variable in sd.trainable_variables)
+    table, kernel, offset, gain, bias, weights = randomised(sd)
     hidden = ref.layer_norm(np.sin(ref.conv2d(table[ids], kernel, offset, data_format="NHWC")), gain, bias)
     np.testing.assert_allclose(x.eval({"net/ids": ids}), special.softmax(hidden @ weights, -1), atol=1e-4)
+
+
+def randomised(sd):
+    """The values of the trainable variables, after replacing them with random ones."""
+    for variable in sd.trainable_variables:
+        variable.value = rng.normal(size=variable.shape)
+    return [variable.value for variable in sd.trainable_variables]
+
+
+def test_conv1d_and_the_other_norms(sd):
+    array = rng.normal(size=(2, 5, 3))
+    x = sd.placeholder("x", (None, None, 3), "float64")
+    x = sd.layers.conv1d(x, 4, 2, padding="causal", dilation=2, data_format="NWC", activation="tanh")
+    x = sd.layers.rms_norm(sd.layers.group_norm(x, 2, axis=-1))
+    kernel, offset, gain, bias, last_gain = randomised(sd)
+    earlier = np.pad(array, [(0, 0), (2, 0), (0, 0)])[:, :5]
+    hidden = np.tanh(earlier @ kernel[0] + array @ kernel[1] + offset)
+    expected = more.rms_norm(more.group_norm(hidden, gain, bias, groups=2, axis=-1), last_gain)
+    np.testing.assert_allclose(x.eval({"x": array}), expected)
+
+
+def test_cross_attention_with_shared_heads(sd):
+    queries, context, mask = (
+        rng.normal(size=(2, 3, 5)),
+        rng.normal(size=(2, 4, 2)),
+        rng.random((2, 1, 1, 4)) < 0.6,
+    )
+    out = sd.layers.multi_head_attention(
+        sd.constant("x", queries), 4, context=sd.constant("c", context), mask=mask, head_size=3, kv_heads=2
+    )
+    wq, bq, wk, wv, bv, wo, bo = randomised(sd)
+    assert (out.shape, wq.shape, wk.shape) == ((2, 3, 5), (5, 12), (2, 6))
+    expected = more.multi_head_attention(queries, context, context, wq, wk, wv, wo, mask, bq, bv, bo, heads=4)
+    np.testing.assert_allclose(out.eval(), expected)
+
+
+def test_the_first_values_of_a_bidirectional_lstm(sd):
+    outputs = sd.layers.lstm(sd.placeholder("x", (None, None, 40)), 5, direction="bidirectional")
+    assert [out.shape for out in outputs] == [(None, None, 10), (2, None, 5), (2, None, 5)]
+    weights, recurrent, bias = (variable.value for variable in sd.trainable_variables)
+    assert abs(weights).max() == pytest.approx(np.sqrt(6 / (40 + 20)), rel=0.02)
+    np.testing.assert_allclose(recurrent @ recurrent.mT, [np.eye(5)] * 2, atol=1e-6)
+    assert (recurrent[0] != recurrent[1]).all()
+    assert bias.tolist() == [[0] * 5 + [1] * 5 + [0] * 10] * 2
+
+
+@pytest.mark.parametrize(
+    "summary",
+    [
+        lambda sd, x, lengths, live: sd.layers.lstm(x, 8, lengths=lengths)[1],
+        lambda sd, x, lengths, live: sd.layers.gru(x, 8, lengths=lengths, direction="bidirectional")[1][0],
+        lambda sd, x, lengths, live: sd.layers.multi_head_attention(
+            x, 2, head_size=4, mask=live[:, None, None, :] & live[:, None, :, None]
+        )[:, 0],
+    ],
+    ids=["lstm", "gru", "attention"],
+)
+def test_sequence_layers_learn_from_padded_batches_and_survive_saving(sd, tmp_path, summary):
+    """The label says whether any step of a sequence is marked."""
+    random = np.random.default_rng(1)
+    lengths, marked = random.integers(2, 7, 64), random.random((64, 6)) < 0.2
+    live = np.arange(6) < lengths[:, None]
+    steps = np.where(live[..., None], np.eye(2)[marked.astype(int)], np.nan)
+    data = {"x": steps, "lengths": lengths, "y": (marked & live).any(1).astype(int)}
+    x, n = sd.placeholder("x", (None, 6, 2)), sd.placeholder("lengths", (None,), "int32")
+    logits = sd.layers.dense(summary(sd, x, n, n[:, None] > np.arange(6)), 2, name="logits")
+    sd.loss.sparse_softmax_cross_entropy(sd.placeholder("y", (None,), "int32"), logits)
+    sd.set_training_config(TrainingConfig(Adam(0.03)))
+    assert sd.fit(data, epochs=40, batch_size=32, progress=False).loss[-1] < 0.05
+    sd.save(tmp_path / "model")
+    assert (SameDiff.load(tmp_path / "model")["logits"].eval(data) == logits.eval(data)).all()
+
+
+@pytest.mark.parametrize(
+    ("build", "error", "message"),
+    [
+        (lambda layers, x: layers.lstm(x, 2, direction="both"), ArgumentError, "direction must be one of"),
+        (lambda layers, x: layers.lstm(x, 0), ArgumentError, "units"),
+        (lambda layers, x: layers.gru(x, 2, initial_h=np.ones((3, 5))), ShapeError, "initial_h must have"),
+        (lambda layers, x: layers.multi_head_attention(x, 3), ArgumentError, "Give head_size"),
+        (lambda layers, x: layers.multi_head_attention(x, 4, kv_heads=3), ShapeError, "multiple of the 3"),
+        (lambda layers, x: layers.multi_head_attention(x, 2, mask=[[1]]), ShapeError, "four axes"),
+        (lambda layers, x: layers.multi_head_attention(x, 2, context=[1]), DTypeError, "context"),
+        (lambda layers, x: layers.group_norm(x, 2), ShapeError, "5 channels on axis 1 do not divide"),
+        (lambda layers, x: layers.conv1d(x, 2, 9), ShapeError, "does not fit"),
+        (lambda layers, x: layers.conv1d(x, 2, 1, data_format="NHWC"), ArgumentError, "'NCW', 'NWC'"),
+        (lambda layers, x: layers.conv2d(x, 2, 1), ShapeError, "needs 4 axes"),
+    ],
+)
+def test_a_failed_layer_leaves_the_graph_as_it_was(build, error, message):
+    failed, untouched = SameDiff(seed=0), SameDiff(seed=0)
+    for sd in (failed, untouched):
+        x = sd.placeholder("x", (3, 5, 4))
+        if sd is failed:
+            with pytest.raises(error, match=message):
+                build(sd.layers, x)
+        sd.layers.lstm(x, 2)
+    assert failed.summary() == untouched.summary()
+    assert (failed["lstm/input_weights"].value == untouched["lstm/input_weights"].value).all()
 
 
 def test_a_layer_needs_its_input_size(sd):
@@ -42,6 +141,12 @@ def test_the_call_decides_what_batch_norm_uses(sd):
     assert statistics() == pytest.approx([0.2, 1.1])
     y.eval({"x": [[1], [np.nan]]}, training=True)
     assert statistics() == pytest.approx([0.2, 1.1])
+
+
+def test_batch_norm_keeps_statistics_for_several_axes(sd):
+    array = rng.normal(size=(5, 2, 4, 3))
+    sd.layers.batch_norm(sd.constant("x", array), axis=(-1, 1), momentum=1, name="norm").eval(training=True)
+    np.testing.assert_allclose(sd["norm/running_variance"].value, array.var((0, 2), ddof=1))
 
 
 def test_batch_norms_gradient_goes_through_the_statistics(sd):

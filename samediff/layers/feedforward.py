@@ -1,0 +1,147 @@
+"""Dense, convolutional and embedding layers."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from samediff.core.errors import ShapeError, require_choice, require_count
+from samediff.graph import sources
+from samediff.graph.initializers import Init
+from samediff.graph.variable import SDVariable, apply
+from samediff.layers.base import LayerMaker, known_size
+from samediff.ops import DifferentialFunction, find_op
+from samediff.ops.catalogue.convolution import Conv1D, Conv2D, GroupedConvolution
+from samediff.ops.catalogue.indexing import EmbeddingLookup
+from samediff.ops.catalogue.linalg import Linear
+from samediff.ops.catalogue.unary import Identity
+from samediff.ops.catalogue.windows import Padding, Pair, channel_axis, check_format, per_axis
+
+Activation: TypeAlias = str | Callable[[SDVariable], SDVariable] | None
+
+_ACTIVATIONS = (
+    *("relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "swish", "tanh", "hard_tanh"),
+    *("sigmoid", "log_sigmoid", "softplus", "softsign"),
+)
+
+
+class FeedForwardLayers(LayerMaker):
+    """The layers that have one array of `weights`."""
+
+    def dense(
+        self,
+        x: SDVariable,
+        units: int,
+        *,
+        activation: Activation = None,
+        bias: bool = True,
+        init: Init = "xavier",
+        name: str | None = None,
+    ) -> SDVariable:
+        """`activation(x @ weights + bias)` over the last axis, with `weights` [in, units]."""
+        require_count("units", units)
+        with self._layer("dense", name, x) as name:
+            weights = self._var(f"{name}/weights", (known_size(x, -1, name), units), init, x)
+            offset = self._var(f"{name}/bias", (units,), "zeros", x) if bias else None
+            return self._activated(Linear(x, weights, offset), activation, name, class_axis=-1)
+
+    def conv1d(
+        self,
+        x: SDVariable,
+        filters: int,
+        kernel: int,
+        *,
+        stride: int = 1,
+        padding: Padding = "valid",
+        dilation: int = 1,
+        groups: int = 1,
+        data_format: str = "NCW",
+        activation: Activation = None,
+        bias: bool = True,
+        init: Init = "xavier",
+        name: str | None = None,
+    ) -> SDVariable:
+        """A convolution to `filters` channels, with the options of `sd.cnn.conv1d`."""
+        op = Conv1D(
+            x, None, stride=stride, padding=padding, dilation=dilation, groups=groups, data_format=data_format
+        )
+        return self._convolution(op, filters, kernel, activation, bias, init, name)
+
+    def conv2d(
+        self,
+        x: SDVariable,
+        filters: int,
+        kernel: Pair,
+        *,
+        stride: Pair = 1,
+        padding: Padding = "valid",
+        dilation: Pair = 1,
+        groups: int = 1,
+        data_format: str = "NCHW",
+        activation: Activation = None,
+        bias: bool = True,
+        init: Init = "xavier",
+        name: str | None = None,
+    ) -> SDVariable:
+        """A convolution to `filters` channels, with the options of `sd.cnn.conv2d`."""
+        op = Conv2D(
+            x, None, stride=stride, padding=padding, dilation=dilation, groups=groups, data_format=data_format
+        )
+        return self._convolution(op, filters, kernel, activation, bias, init, name)
+
+    def embedding(
+        self,
+        ids: SDVariable,
+        count: int,
+        size: int,
+        *,
+        init: Init = "normal",
+        dtype: Any = "float32",
+        name: str | None = None,
+    ) -> SDVariable:
+        """The row of `weights` [count, size] for each of `ids`, which run from 0 to `count - 1`."""
+        require_count("count", count)
+        require_count("size", size)
+        with self._layer("embedding", name, ids) as name:
+            table = sources.variable(
+                self._graph, f"{name}/weights", shape=(count, size), init=init, dtype=dtype
+            )
+            return apply(self._graph, EmbeddingLookup(table, ids, name=name))
+
+    def _convolution(
+        self,
+        op: GroupedConvolution,
+        filters: int,
+        kernel: Pair,
+        activation: Activation,
+        bias: bool,
+        init: Init,
+        name: str | None,
+    ) -> SDVariable:
+        """Make the variables that `op` lacks, and apply it."""
+        require_count("filters", filters)
+        require_count("groups", op.groups)
+        x, axis = op.x, channel_axis(op.data_format)
+        with self._layer(op.op_name, name, x) as name:
+            if x.ndim != op.rank + 2:
+                raise ShapeError(
+                    f"The layer {name!r} needs {op.rank + 2} axes, as in {op.data_format}, not {x.node}."
+                )
+            check_format(x.ndim, op.data_format, op.rank)
+            shape = (*per_axis("kernel", kernel, op.rank), known_size(x, axis, name) // op.groups, filters)
+            weights = self._var(f"{name}/weights", shape, init, x)
+            offset = self._var(f"{name}/bias", (filters,), "zeros", x) if bias else None
+            return self._activated(
+                op.replace(weights=weights, bias=offset), activation, name, class_axis=axis
+            )
+
+    def _activated(
+        self, op: DifferentialFunction, activation: Activation, name: str, class_axis: int
+    ) -> SDVariable:
+        if activation is None:
+            return apply(self._graph, op.replace(name=name))
+        x = apply(self._graph, op.replace(name=f"{name}/{op.op_name}"))
+        if callable(activation):
+            return apply(self._graph, Identity(activation(x), name=name))
+        require_choice("activation", activation, (*_ACTIVATIONS, "softmax", "log_softmax"))
+        arguments = (x,) if activation in _ACTIVATIONS else (x, class_axis)
+        result: SDVariable = apply(self._graph, find_op(activation)(*arguments, name=name))
+        return result
