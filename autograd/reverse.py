@@ -11,7 +11,7 @@ from samediff.graph.building import derive, make_op
 from samediff.graph.nodes import SameDiffOp, Variable
 from samediff.graph.walk import ancestors
 from samediff.ops import DifferentialFunction
-from samediff.ops.backward import Backward, ReduceMask, Wrapper
+from samediff.ops.backward import Backward, ReduceMask, SourceMask, Wrapper
 from samediff.ops.catalogue.binary import Add, And, Not, Or, Where
 from samediff.ops.catalogue.losses import WeightedLoss, WeightMask
 from samediff.ops.catalogue.shapes import OnesLike
@@ -89,8 +89,8 @@ def _inputs_to_follow(op: SameDiffOp, varying: set[Variable]) -> tuple[bool, ...
 
 def _ignored_inputs(op: DifferentialFunction[Any]) -> Collection[int]:
     while isinstance(op, Wrapper) and not op.no_gradient:
-        if isinstance(op, Backward) and isinstance(op.op, Where):
-            # It ignores the values of the `where`. Following them would add zeros that have no mask.
+        if isinstance(op, Backward) and (isinstance(op.op, Where) or op.op.rearranges):
+            # It ignores the values of such an op. Following them would add zeros that have no mask.
             return range(len(op.inputs) + len(op.outputs))
         op = op.op
     return [n for n, field in enumerate(op.fields_by_position) if field.name in op.no_gradient]
@@ -123,16 +123,31 @@ def _through(
     inputs = [*op.inputs, *op.outputs, *grads, *([mask] if mask else [])]
     node = make_op(backward, inputs, f"{op.name}_bp", op.origin, op.stream)
     wanted = [position for position, need in enumerate(needs) if need]
+    if op.op.rearranges and mask is None and all(gradient.mask for gradient in incoming if gradient):
+        masks = [_source_mask(op, position, incoming) for position in wanted]
+    else:
+        masks = [_input_mask(op, position, mask) for position in wanted]
     return [
-        (op.inputs[position], _Gradient(value, _input_mask(op, position, mask)))
-        for position, value in zip(wanted, node.outputs, strict=True)
+        (op.inputs[n], _Gradient(grad, reach))
+        for n, grad, reach in zip(wanted, node.outputs, masks, strict=True)
     ]
+
+
+def _source_mask(op: SameDiffOp, position: int, incoming: Sequence[_Gradient | None]) -> Variable | None:
+    """As `_input_mask`, for an op that only rearranges."""
+    positions = map(Slot, itertools.count())
+    inputs = tuple(next(positions) for _ in op.inputs)
+    wrapper = SourceMask(
+        inputs, tuple(gradient and next(positions) for gradient in incoming), op.op, position
+    )
+    masks = [gradient.mask for gradient in incoming if gradient and gradient.mask]
+    return make_op(wrapper, [*op.inputs, *masks], f"{op.name}-mask", op.origin, op.stream).outputs[0]
 
 
 def _input_mask(op: SameDiffOp, position: int, mask: Variable | None) -> Variable | None:
     """The elements of one input that can reach the loss, given those of the op's output that can."""
     name = f"{op.name}-mask"
-    if isinstance(op.op, WeightedLoss) and len(op.inputs) == 3 and position < 2:
+    if isinstance(op.op, WeightedLoss) and op.op.has_weights and position < 2:
         return derive(WeightMask(op.operand("weights"), op.inputs[position]), op, name)
     if isinstance(op.op, Where):
         condition = op.operand("condition")

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from samediff.core.types import FLOATS, TensorType
+from samediff.core.types import BOOL, FLOAT32, FLOATS, HALVES, TensorType
 from samediff.ops.context import Context
 from samediff.ops.function import DifferentialFunction
 from samediff.ops.invocation import Invocation, unbroadcast
@@ -111,3 +111,30 @@ class ReduceMask(DifferentialFunction):
     def forward(self, mask: Array, like: Array) -> Array:
         mask = jnp.broadcast_to(mask, jnp.broadcast_shapes(mask.shape, like.shape))
         return unbroadcast(mask, jnp.empty(like.shape, bool))
+
+
+class SourceMask(Wrapper):
+    """The elements of one input of a rearranging `op` that end up where the `masks` of its outputs hold."""
+
+    inputs: Sequence[Operand]
+    masks: Sequence[ConditionOperand | None]
+    op: DifferentialFunction[Any]
+    position: int
+
+    @functools.cached_property
+    def input_kinds(self) -> tuple[Kind, ...]:
+        return (*self.inherited_kinds(), *(Kind.CONDITION for mask in self.masks if mask is not None))
+
+    def output_types(self, inputs: Sequence[TensorType], masks: Any) -> TensorType:
+        return TensorType(inputs[self.position].shape, BOOL)
+
+    def forward(self, inputs: Sequence[Any], masks: Sequence[Array | None], *, ctx: Context) -> Array:
+        # In half precision, the gradient of a long mean could round to 0.
+        arrays = [x.astype(FLOAT32) if x.dtype in HALVES else x for x in as_arrays(inputs)]
+        needs, quiet = [n == self.position for n in range(len(inputs))], ctx.without_effects()
+        outputs, pullback = Invocation(self.op, arrays, quiet).run_with_pullback(needs)
+        pairs = zip(masks, outputs, strict=True)
+        grads = [
+            None if mask is None else jnp.broadcast_to(mask, x.shape).astype(x.dtype) for mask, x in pairs
+        ]
+        return jnp.not_equal(jnp.asarray(pullback(grads, quiet)[self.position]), 0)

@@ -38,6 +38,7 @@ class Batched(Wrapper):
         count = next(value.shape[0] for value, batched in pairs if batched)
         each = [value._replace(shape=value.shape[1:]) if batched else value for value, batched in pairs]
         types: Any = self.op.output_types(*self.op.arguments(each))
+        types = (types,) if isinstance(types, TensorType) else types
         return types and tuple(TensorType((count, *shape), dtype) for shape, dtype in types)
 
     def forward(self, inputs: Sequence[Any], *, ctx: Context) -> tuple[Array, ...]:

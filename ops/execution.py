@@ -13,7 +13,7 @@ from samediff.core import xla
 from samediff.core.errors import ArgumentError, DTypeError, RangeError, ShapeError, error_class, reason
 from samediff.core.types import NDArray, TensorType
 from samediff.ops import registry
-from samediff.ops.binding import argument, with_slots
+from samediff.ops.binding import with_literals, with_slots
 from samediff.ops.context import UNUSED_WORDS, Check, Context, RandomSource
 from samediff.ops.descriptor import can_run_in_place
 from samediff.ops.freshness import code_version
@@ -21,7 +21,6 @@ from samediff.ops.function import DifferentialFunction
 from samediff.ops.invocation import Invocation, as_tuples
 from samediff.ops.native import Entry, look_up
 from samediff.ops.op_context import ContextState, ExecutionMode, OpContext
-from samediff.ops.operands import PROMOTED, literal_array
 from samediff.ops.registry import OpClass
 from samediff.ops.sizing import SizingStep
 
@@ -153,11 +152,7 @@ def _run_op(ctx: Context, op: DifferentialFunction[Any]) -> Any:
     op, operands = with_slots(op, lambda value: isinstance(value, Array))
     if isinstance(op, SizingStep) and any(isinstance(value, jax.core.Tracer) for _, value in operands):
         raise _NeedsValues
-    beside = [value.dtype for field, value in operands if isinstance(value, Array) and field.kind in PROMOTED]
-    inputs = [
-        value if isinstance(value, Array) else literal_array(value, kind, beside, argument(op, field))
-        for (field, value), kind in zip(operands, op.input_kinds, strict=True)
-    ]
+    inputs = with_literals(op, operands, lambda value: value.dtype if isinstance(value, Array) else None)
     invocation = Invocation(op, inputs, ctx)
     outputs = invocation.run()
     return outputs if invocation.has_several_outputs else outputs[0]

@@ -5,7 +5,7 @@ import functools
 import re
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, dataclass_transform
 
 import jax
 import numpy as np
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from samediff.graph.variable import SDVariable
 
 Out = TypeVar("Out", default="SDVariable", covariant=True)
+# Applies an op whose input fields hold its operands, and gives its result.
+Run: TypeAlias = Callable[["DifferentialFunction[Any]"], Any]
 
 
 class Field(NamedTuple):
@@ -92,7 +94,7 @@ class DifferentialFunction(_Dataclass, Generic[Out]):
         """Optional: `vjp(*inputs)` gives `(out, pullback)`, for a rule that reuses inner values."""
         raise NotImplementedError
 
-    def compose(self, run: Callable[["DifferentialFunction[Any]"], Any]) -> Any:
+    def compose(self, run: Run) -> Any:
         """Optional: the result as built from other ops, each applied by `run`. None has `forward` used."""
         return None
 

@@ -3,15 +3,12 @@
 import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from samediff.core.errors import ArgumentError
-from samediff.ops.function import DifferentialFunction, Field
+from samediff.ops.function import Field, Run
 from samediff.ops.operands import Kind
 from samediff.ops.registry import OpClass
-
-# Runs an op whose input fields hold arrays, and gives its result.
-Run: TypeAlias = Callable[[DifferentialFunction[Any]], Any]
 
 GROUPS = {"inputs": "inputs", "i": "I arguments", "t": "T arguments", "b": "B arguments", "d": "D arguments"}
 

@@ -27,7 +27,8 @@ from samediff.ops.catalogue.shapes import (
     Transpose,
 )
 from samediff.ops.foreign import FOREIGN_NAMES
-from samediff.ops.layouts import Layout, Run, decode, layout_from_fields, parse_arguments
+from samediff.ops.function import Run
+from samediff.ops.layouts import Layout, decode, layout_from_fields, parse_arguments
 from samediff.ops.registry import OpClass
 
 Build: TypeAlias = Callable[..., Any]

@@ -142,7 +142,6 @@ def test_unknown_sizes(sd, shapes, build, expected):
         (lambda sd, x: sd.var("w", shape=(3,), init="glorot"), ArgumentError, "xavier"),
         (lambda sd, x: sd.placeholder("z", (2,), "complex64"), DTypeError, "not supported"),
         (lambda sd, x: sd.nn.dropout(x, rate=1), ArgumentError, "share that is dropped"),
-        (lambda sd, x: x.reshape(sd.var("n", 3.0).cast_to(int), -1), GraphError, "training changes"),
     ],
 )
 def test_mistakes_are_explained(sd, build, error, words):

@@ -61,7 +61,7 @@ class Range(Typed):
     start: StaticOperand
     stop: StaticOperand = None
     step: StaticOperand = 1
-    dtype: Any = None
+    dtype: DTypeAttribute | None = None
 
     def output_types(self, start: Any, stop: Any, step: Any) -> TensorType | None:
         # Trial sizes are positive, so with them range(0, -n, -1) would seem to be always empty.
@@ -101,7 +101,7 @@ class Linspace(Typed):
     num: StaticOperand
     _: KW_ONLY
     endpoint: bool = True
-    dtype: Any = None
+    dtype: DTypeAttribute | None = None
 
     def forward(self, start: Array, stop: Array, num: int) -> Array:
         require_count("num", num, minimum=0)

@@ -61,11 +61,6 @@ class WeightedCrossEntropyWithLogits(SigmoidCrossEntropy):
     _: KW_ONLY
     pos_weight: FloatOperand
 
-    def __post_init__(self) -> None:
-        # The reverse walk reads a loss of three inputs as (labels, predictions, weights).
-        if self.weights is None:
-            object.__setattr__(self, "weights", 1.0)
-
 
 class SoftmaxCrossEntropy(CrossEntropy):
     """Cross-entropy of `softmax(logits)` over the last axis, for one-hot or soft labels.

@@ -15,7 +15,7 @@ from jax import Array, lax
 from samediff.core.types import DType
 from samediff.ops.catalogue.typed import Typed, require_broadcast, sizes_of, widened
 from samediff.ops.context import Context
-from samediff.ops.operands import FloatOperand, StaticOperand
+from samediff.ops.operands import DTypeAttribute, FloatOperand, StaticOperand
 
 
 class Draw(Typed, register=False):
@@ -73,7 +73,7 @@ class Uniform(ContinuousDraw):
     low: FloatOperand = 0.0
     high: FloatOperand = 1.0
     _: KW_ONLY
-    dtype: Any = None
+    dtype: DTypeAttribute | None = None
 
     def draw(self, ctx: Context, sizes: tuple[int, ...], dtype: DType, low: Array, high: Array) -> Array:
         valid = (low <= high) & jnp.isfinite(low) & jnp.isfinite(high)
@@ -93,7 +93,7 @@ class Normal(ContinuousDraw):
     mean: FloatOperand = 0.0
     stddev: FloatOperand = 1.0
     _: KW_ONLY
-    dtype: Any = None
+    dtype: DTypeAttribute | None = None
 
     def draw(self, ctx: Context, sizes: tuple[int, ...], dtype: DType, mean: Array, stddev: Array) -> Array:
         check_sign(ctx, "stddev", stddev, zero_allowed=True)
@@ -124,7 +124,7 @@ class Exponential(ContinuousDraw):
 
     rate: FloatOperand = 1.0
     _: KW_ONLY
-    dtype: Any = None
+    dtype: DTypeAttribute | None = None
 
     def draw(self, ctx: Context, sizes: tuple[int, ...], dtype: DType, rate: Array) -> Array:
         check_sign(ctx, "rate", rate, zero_allowed=False)
@@ -140,7 +140,7 @@ class Gamma(ContinuousDraw):
     concentration: FloatOperand
     _: KW_ONLY
     rate: FloatOperand = 1.0
-    dtype: Any = None
+    dtype: DTypeAttribute | None = None
 
     def draw(
         self, ctx: Context, sizes: tuple[int, ...], dtype: DType, concentration: Array, rate: Array

@@ -50,7 +50,7 @@ def _by_rows(x: Array, coordinates: tuple[Array, ...], updates: Array) -> tuple[
     return x.reshape(math.prod(indexed), *rest), ids.ravel(), updates.reshape(ids.size, *rest)
 
 
-def _replaced(rows: Array, ids: Array, updates: Array) -> Array:
+def replaced_rows(rows: Array, ids: Array, updates: Array) -> Array:
     """XLA leaves open which of several updates of a row wins, so all but the last are sent past the end."""
     if len(ids) > 1 and len(rows):
         order = jnp.arange(len(ids), dtype=INT32)
@@ -120,7 +120,7 @@ class ScatterUpdate(Scatter):
     rearranges = True
 
     def combine(self, rows: Array, ids: Array, updates: Array) -> Array:
-        return _replaced(rows, ids, updates)
+        return replaced_rows(rows, ids, updates)
 
 
 class ByCoordinates:
@@ -174,4 +174,4 @@ class SparseToDense(DifferentialFunction):
             raise ShapeError(f"indices must have a row of {dense.ndim} coordinates for each value.")
         values = broadcast(values, len(indices), "values")
         coordinates = checked_coordinates(indices, dense.shape, ctx)
-        return _replaced(*_by_rows(dense, coordinates, values)).reshape(dense.shape)
+        return replaced_rows(*_by_rows(dense, coordinates, values)).reshape(dense.shape)

@@ -71,7 +71,7 @@ class Rank(ShapeReader):
 class ZerosLike(ShapeReader, Typed):
     """Zeros with the shape of `x`, and its dtype unless another is given."""
 
-    dtype: Any = None
+    dtype: DTypeAttribute | None = None
 
     def forward(self, x: Array) -> Array:
         return jnp.zeros_like(x, self.dtype_or(x.dtype))
@@ -88,7 +88,7 @@ class FullLike(ShapeReader, Typed):
     """The fixed number `value` in the shape of `x`, and its dtype unless another is given."""
 
     value: float
-    dtype: Any = None
+    dtype: DTypeAttribute | None = None
 
     def forward(self, x: Array) -> Array:
         return jnp.full(x.shape, scalar(self.value, "value", self.dtype_or(x.dtype)))
@@ -102,12 +102,11 @@ class Fill(Typed):
 
     shape: StaticOperand
     value: Operand
-    dtype: Any = None
+    dtype: DTypeAttribute | None = None
 
     rearranges = True
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if isinstance(self.value, int | float | list | tuple):
             with contextlib.suppress(DTypeError):  # `forward` reports it
                 object.__setattr__(self, "value", as_array(self.value, "value", self.dtype_or(FLOAT32)))

@@ -1,10 +1,8 @@
 """What the ops that make an array of a chosen shape and dtype have in common."""
 
-import contextlib
 from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from samediff.core.arrays import as_array
@@ -12,29 +10,15 @@ from samediff.core.errors import DTypeError, ShapeError
 from samediff.core.types import FLOAT32, FLOAT64, FLOATS, INTEGERS, DType, NDArray, as_dtype
 from samediff.ops.context import Context
 from samediff.ops.function import DifferentialFunction
-from samediff.ops.operands import Kind
 
 
 class Typed(DifferentialFunction, register=False):
-    """An op with a field `dtype` that may be None, and whose operands may all be plain numbers."""
+    """An op with a field `dtype` that may be None."""
 
     if TYPE_CHECKING:
 
         @property
         def dtype(self) -> Any: ...
-
-    def __post_init__(self) -> None:
-        with contextlib.suppress(DTypeError):  # `dtype_or` raises it, in a place where the op can be named
-            if self.dtype is not None:
-                object.__setattr__(self, "dtype", as_dtype(self.dtype))
-        operands = {f.name: getattr(self, f.name) for f in self.input_fields() if f.kind is Kind.FLOAT}
-        dtypes = [self.dtype, *(value.dtype for value in operands.values() if isinstance(value, np.ndarray))]
-        if any(dtype is not None and dtype == FLOAT64 for dtype in dtypes):
-            # With no variable beside it, 0.1 would be rounded to float32 on its way in.
-            for name, value in operands.items():
-                if isinstance(value, int | float | list | tuple):
-                    with contextlib.suppress(DTypeError):
-                        object.__setattr__(self, name, as_array(value, name, FLOAT64))
 
     def dtype_or(self, default: Any) -> DType:
         """The dtype that was asked for, or else `default`."""

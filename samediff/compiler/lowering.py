@@ -17,7 +17,7 @@ from samediff.graph.blame import about, blaming, is_custom
 from samediff.graph.body import BodyOp
 from samediff.graph.nodes import SameDiffOp, Variable, VariableType
 from samediff.graph.ordering import require_ordered
-from samediff.graph.static import is_sizing, static_graph, static_inputs
+from samediff.graph.static import is_sizing, static_graph, static_inputs, traced_inputs
 from samediff.graph.walk import ancestors, sources
 from samediff.ops import DifferentialFunction
 from samediff.ops.backward import Backward, Wrapper
@@ -87,7 +87,7 @@ class Program:
         self.written = list(dict.fromkeys(v for op in self.ops for v in op.written()))
         running = [op for op in self.ops if op not in self._static_ops]
         values = [*outputs, *self.placeholders, *self.stored, *self.carried]
-        values += [variable for op in running for variable in op.outputs]
+        values += [variable for op in running for variable in (*traced_inputs(op), *op.outputs)]
         self.wide = [variable for variable in values if is_wide(variable.type.dtype)]
         self.wide += [op.outputs[0] for op in running if _is_wide_inside(op.op)]
         self._forward_of = {op: forward for op in running if (forward := _forward_op(op)) in inside}

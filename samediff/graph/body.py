@@ -9,7 +9,7 @@ from samediff.core.errors import DTypeError, ShapeError
 from samediff.core.origin import Origin
 from samediff.core.types import DType, TensorType
 from samediff.graph.nodes import SameDiffOp, Variable
-from samediff.graph.static import static_graph, static_inputs
+from samediff.graph.static import static_graph, static_inputs, traced_inputs
 from samediff.graph.walk import ancestors
 from samediff.ops import DifferentialFunction
 from samediff.ops.operands import Kind
@@ -44,7 +44,10 @@ class Body:
         """The dtypes that it computes with when it runs."""
         static = set(self.static[0])
         running = [op for op in self.ops if op not in static]
-        variables = [*self.results, *(variable for op in running for variable in op.outputs)]
+        variables = [
+            *self.results,
+            *(variable for op in running for variable in (*traced_inputs(op), *op.outputs)),
+        ]
         return {v.type.dtype for v in variables} | {d for op in running for d in op.op.inner_dtypes()}
 
     def __repr__(self) -> str:

@@ -16,10 +16,9 @@ from samediff.graph.nodes import Handle, SameDiffOp, Variable, VariableType
 from samediff.graph.static import depends_on_data, known_values, static_graph, static_inputs
 from samediff.graph.walk import ancestors
 from samediff.ops import DifferentialFunction
-from samediff.ops.binding import argument, with_slots
-from samediff.ops.function import Field
+from samediff.ops.binding import with_literals, with_slots
 from samediff.ops.inference import infer
-from samediff.ops.operands import PROMOTED, Kind, literal_array
+from samediff.ops.operands import Kind
 from samediff.ops.sizing import ReadBack
 
 # Literals up to this size are compiled in, where XLA can simplify with them. Larger ones are arguments.
@@ -166,12 +165,8 @@ def _bind(
             if field.kind is Kind.STATIC and depends_on_data(value):
                 value = record(graph, ReadBack(Handle(graph, value))).outputs[0]
         operands.append((field, value))
-
-    def literal(field: Field, value: Any) -> Variable:
-        assert field.kind is not None
-        kinds = PROMOTED if field.kind in PROMOTED else (*PROMOTED, Kind.ANY)
-        beside = [v.type.dtype for f, v in operands if isinstance(v, Variable) and f.kind in kinds]
-        array = literal_array(value, field.kind, beside, argument(op, field))
-        return make_literal(array, f"{name}/{field.name}", origin)
-
-    return op, [value if isinstance(value, Variable) else literal(field, value) for field, value in operands]
+    values = with_literals(op, operands, lambda v: v.type.dtype if isinstance(v, Variable) else None)
+    return op, [
+        value if isinstance(value, Variable) else make_literal(value, f"{name}/{field.name}", origin)
+        for (field, _), value in zip(operands, values, strict=True)
+    ]

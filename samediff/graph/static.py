@@ -27,6 +27,11 @@ def static_inputs(op: SameDiffOp) -> list[Variable]:
     return [v for v, kind in zip(op.inputs, op.op.input_kinds, strict=True) if kind is Kind.STATIC]
 
 
+def traced_inputs(op: SameDiffOp) -> list[Variable]:
+    """The other inputs."""
+    return [v for v, kind in zip(op.inputs, op.op.input_kinds, strict=True) if kind is not Kind.STATIC]
+
+
 def static_graph(
     variables: Sequence[Variable], held: Collection[Variable] = ()
 ) -> tuple[list[SameDiffOp], list[Variable]]:

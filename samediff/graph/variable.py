@@ -14,7 +14,7 @@ from samediff.graph.building import record
 from samediff.graph.graph import Graph
 from samediff.graph.nodes import Handle, SameDiffOp, Variable, VariableType
 from samediff.graph.ordering import add_dependency
-from samediff.graph.subscripts import index_op
+from samediff.graph.subscripts import subscript
 from samediff.ops import DifferentialFunction
 from samediff.ops.catalogue import binary, linalg, reductions, shapes, unary
 
@@ -240,7 +240,8 @@ class SDVariable(Handle):
         return apply(self.graph, binary.Pow(self, exponent))
 
     def __getitem__(self, key: Any) -> "SDVariable":
-        return apply(self.graph, index_op(self, key))
+        with self.graph.editing():
+            return cast(SDVariable, subscript(functools.partial(apply, self.graph), self, key))
 
     def __iter__(self) -> Iterator["SDVariable"]:
         if not self.shape or self.shape[0] is None:

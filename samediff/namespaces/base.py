@@ -1,21 +1,30 @@
 """The methods of `sd` that add ops."""
 
-from samediff.namespaces.binding import Namespace, method
+from collections.abc import Sequence
+
+from samediff.graph.variable import SDVariable
+from samediff.namespaces.binding import Namespace, method, overloaded
 from samediff.ops.catalogue import (
     binary,
     creation,
     indexing,
     linalg,
+    positions,
     rearranging,
     reductions,
     scatter,
     segments,
+    selection,
     shapes,
     slicing,
     sorting,
     state,
     unary,
 )
+
+
+def _has_two_variables(arguments: Sequence[object]) -> bool:
+    return len(arguments) == 2 and isinstance(arguments[1], SDVariable | float)
 
 
 class BaseOps(Namespace):
@@ -34,13 +43,14 @@ class BaseOps(Namespace):
     lte = method(binary.Lte)
     gt = method(binary.Gt)
     gte = method(binary.Gte)
-    where = method(binary.Where)
+    where = overloaded(binary.Where, positions.Argwhere, lambda arguments: len(arguments) == 1)
+    where_numpy = method(binary.Where)
     mmul = method(linalg.Matmul)
     sum = method(reductions.Sum)
     prod = method(reductions.Prod)
     mean = method(reductions.Mean)
-    max = method(reductions.Max)
-    min = method(reductions.Min)
+    max = overloaded(reductions.Max, binary.Maximum, _has_two_variables)
+    min = overloaded(reductions.Min, binary.Minimum, _has_two_variables)
     all = method(reductions.All)
     any = method(reductions.Any)
     variance = method(reductions.Variance)
@@ -115,3 +125,17 @@ class BaseOps(Namespace):
     unsorted_segment_prod = method(segments.UnsortedSegmentProd)
     unsorted_segment_max = method(segments.UnsortedSegmentMax)
     unsorted_segment_min = method(segments.UnsortedSegmentMin)
+    segment_sum = method(selection.SegmentSum)
+    segment_mean = method(selection.SegmentMean)
+    segment_prod = method(selection.SegmentProd)
+    segment_max = method(selection.SegmentMax)
+    segment_min = method(selection.SegmentMin)
+    boolean_mask = method(selection.BooleanMask)
+    unique = method(selection.Unique)
+    list_diff = method(selection.ListDiff)
+    dynamic_partition = method(selection.DynamicPartition)
+    dynamic_stitch = method(selection.DynamicStitch)
+    repeat = method(selection.Repeat)
+    sequence_mask = method(selection.SequenceMask)
+    nonzero = method(positions.Nonzero)
+    argwhere = method(positions.Argwhere)

@@ -1,12 +1,14 @@
 """Binds op classes as the methods of a namespace."""
 
+import functools
 import inspect
-from collections.abc import Callable
-from typing import Concatenate, ParamSpec, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from samediff.graph.graph import Graph
 from samediff.graph.variable import apply_class, plain_signature
 from samediff.ops import DifferentialFunction
+from samediff.ops.registry import OpClass
 
 P = ParamSpec("P")
 Out = TypeVar("Out")
@@ -28,4 +30,22 @@ def method(op_class: Callable[P, DifferentialFunction[Out]]) -> Callable[Concate
     owner = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
     vars(call)["__signature__"] = inspect.Signature([owner, *plain_signature(op_class).parameters.values()])
     call.__doc__, call.__name__ = op_class.__doc__, vars(op_class)["op_name"]
+    return call
+
+
+def overloaded(
+    usual: Callable[..., DifferentialFunction[Out]],
+    other: Callable[..., DifferentialFunction[Out]],
+    means_other: Callable[[Sequence[object]], bool],
+) -> Callable[..., Out]:
+    """A method for two ops that share a name in Java. Its positional arguments say which is meant."""
+    first = method(usual)
+
+    @functools.wraps(first)
+    def call(self: Namespace, /, *args: Any, **kwargs: Any) -> Out:
+        is_other = means_other(args) and set(kwargs) <= {"name"}
+        return apply_class(self._graph, other if is_other else usual, *args, **kwargs)
+
+    given = ", ".join(field.name for field in cast(OpClass, other).input_fields())
+    call.__doc__ = f"{inspect.getdoc(usual)}\n\nGiven only ({given}): {inspect.getdoc(other)}"
     return call

@@ -39,7 +39,7 @@ class Objective:
         for core in self._cores:
             inputs = [values[variable].astype(self.dtype) for variable in _mean_inputs(core)]
             if inputs and core.producer and isinstance(core.producer.op, WeightedLoss):
-                shares.append(core.producer.op.divisor(*inputs))
+                shares.append(core.producer.op.divisor(inputs[0], inputs[1] if inputs[1:] else None))
             else:
                 shares.append(examples)
         return jnp.array([totals, shares], self.dtype)
@@ -91,8 +91,8 @@ def _sums_examples(loss: Variable) -> bool:
 
 
 def _mean_inputs(loss: Variable) -> tuple[Variable, ...]:
-    """The predictions and weights of a weighted mean, or nothing for any other loss."""
+    """The predictions and any weights of a mean, or nothing for any other loss."""
     node = loss.producer
-    if node and isinstance(node.op, WeightedLoss) and node.op.reduction in MEANS and node.op.has_weights:
-        return node.inputs[1], node.operand("weights")
+    if node and isinstance(node.op, WeightedLoss) and node.op.reduction in MEANS:
+        return (node.inputs[1], node.operand("weights")) if node.op.has_weights else node.inputs[1:2]
     return ()

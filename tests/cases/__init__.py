@@ -17,7 +17,6 @@ TESTED_ELSEWHERE = {
     **dict.fromkeys(
         ["if_cond", "scan", "while_loop", "stored_value", "require_shape"], "test_control_flow.py"
     ),
-    "read_back": "test_data_dependent_sizes.py",
     "running_batch_norm": "test_layers.py",
     "stop_gradient": "test_gradients.py",
     "backward": "test_gradients.py",
@@ -26,6 +25,7 @@ TESTED_ELSEWHERE = {
     ),
     "weight_mask": "test_gradients.py",
     "reduce_mask": "test_gradients.py",
+    "source_mask": "test_ops.py",
 }
 
 for found in pkgutil.iter_modules(__path__):
