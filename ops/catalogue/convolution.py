@@ -33,10 +33,26 @@ _MAX_UNROLLED_TAPS = 49
 _barrier: Callable[[Array], Array] = lax.optimization_barrier
 
 
-def layout(rank: int) -> tuple[str, str, str]:
+def _layout(rank: int) -> tuple[str, str, str]:
     """The order of axes that XLA's library kernels take: that of the images, the weights and the result."""
     letters = "DHW"[-rank:]
     return f"N{letters}C", f"{letters}IO", f"N{letters}C"
+
+
+def convolve_backwards(image: Array, flipped: Array, axes: Sequence[Sweep]) -> Array:
+    """From an image with a pixel for each place of the window to the image that `axes` sweep over."""
+    travels = [(size - 1) * axis.stride + 1 for size, axis in zip(image.shape[1:-1], axes, strict=True)]
+    ends = [axis.size + axis.before - travel for axis, travel in zip(axes, travels, strict=True)]
+    return lax.conv_general_dilated(
+        image,
+        flipped,
+        [1] * len(axes),
+        [(axis.extent - 1 - axis.before, end) for axis, end in zip(axes, ends, strict=True)],
+        lhs_dilation=[axis.stride for axis in axes],
+        rhs_dilation=[axis.dilation for axis in axes],
+        dimension_numbers=_layout(len(axes)),
+        feature_group_count=image.shape[-1] // flipped.shape[-2],
+    )
 
 
 class Sliding(DifferentialFunction, register=False):
@@ -83,7 +99,7 @@ class Convolution(Sliding, register=False):
             [axis.stride for axis in axes],
             [(axis.before, axis.after) for axis in axes],
             rhs_dilation=[axis.dilation for axis in axes],
-            dimension_numbers=layout(self.rank),
+            dimension_numbers=_layout(self.rank),
             feature_group_count=image.shape[-1] // weights.shape[-2],
         )
 
@@ -229,7 +245,7 @@ def _weights_gradient(grad: Array, image: Array, axes: Sequence[Sweep]) -> Array
         [axis.dilation for axis in axes],
         [(axis.before, max(axis.overhang, 0)) for axis in axes],
         rhs_dilation=[axis.stride for axis in axes],
-        dimension_numbers=layout(2),
+        dimension_numbers=_layout(2),
     )
     return _barrier(by_channel).transpose(1, 2, 0, 3)
 
@@ -238,15 +254,7 @@ def _image_gradient(grad: Array, weights: Array, axes: Sequence[Sweep]) -> Array
     """Slide the flipped weights over the padded gradient, unless that would mostly multiply padding."""
     if math.prod(axis.size / axis.steps for axis in axes) > 1.5:
         return _fold_patches(grad, weights, axes)
-    return lax.conv_general_dilated(
-        grad,
-        _barrier(weights[::-1, ::-1].transpose(0, 1, 3, 2)),
-        (1, 1),
-        [(axis.extent - 1 - axis.before, axis.size + axis.before - axis.travel) for axis in axes],
-        lhs_dilation=[axis.stride for axis in axes],
-        rhs_dilation=[axis.dilation for axis in axes],
-        dimension_numbers=layout(2),
-    )
+    return convolve_backwards(grad, _barrier(weights[::-1, ::-1].transpose(0, 1, 3, 2)), axes)
 
 
 def _fold_patches(grad: Array, weights: Array, axes: Sequence[Sweep]) -> Array:

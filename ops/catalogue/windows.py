@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import jax.numpy as jnp
 from jax import Array, lax
 
 from samediff.core.errors import ArgumentError, ShapeError, require_choice, require_count
@@ -122,6 +123,19 @@ def channel_axis(data_format: str) -> int:
     return {"NCW": 1, "NCHW": 1, "NCDHW": 1, "NWC": 2, "NDHWC": 4}.get(data_format, 3)
 
 
+def as_batch(x: Array) -> Array:
+    """One HWC image, or a batch of them, as NHWC."""
+    if x.ndim not in (3, 4):
+        raise ShapeError(f"Images must have the axes HWC or NHWC, but these have {x.ndim}.")
+    return x if x.ndim == 4 else x[None]
+
+
+def require_pixels(image: Array) -> None:
+    """Refuse NHWC images that have nothing to sample."""
+    if 0 in image.shape[1:3]:
+        raise ShapeError("Images with a height or a width of 0 cannot be resampled.")
+
+
 def pad_image(image: Array, value: float, *edges: tuple[int, int, int]) -> Array:
     """Pad the axes after the batch by (before, after, between). A negative amount crops."""
     untouched = [(0, 0, 0)] * (image.ndim - 1 - len(edges))
@@ -136,6 +150,14 @@ def with_padding(image: Array, value: float, axes: Sequence[Sweep]) -> Array:
 def shifted_views(padded: Array, axes: Sequence[Sweep]) -> list[Array]:
     """For each place in the window, row by row, that element of every window of a padded image."""
     return [padded[:, *slices] for slices in itertools.product(*(axis.slices for axis in axes))]
+
+
+def patches(image: Array, fill: float, axes: Sequence[Sweep]) -> Array:
+    """Every window of a channels-last image: [batch, place of the window..., place in it..., channels]."""
+    image = with_padding(image, fill, axes)
+    for position, axis in enumerate(axes, start=1):
+        image = jnp.stack([image[*[slice(None)] * position, visited] for visited in axis.slices], -2)
+    return image
 
 
 def add_overlaps(parts: Sequence[Array], position: int, axis: Sweep) -> Array:
