@@ -75,8 +75,8 @@ def _places_in_block(x, block_size):
 
 
 @either_format
-def space_to_depth(x, block_size, order="tensorflow"):
-    parts = np.stack(_places_in_block(x, block_size), 1 if order == "tensorflow" else 2)
+def space_to_depth(x, block_size, channel_order="tensorflow"):
+    parts = np.stack(_places_in_block(x, block_size), 1 if channel_order == "tensorflow" else 2)
     return parts.reshape(len(x), parts.shape[1] * parts.shape[2], *parts.shape[3:])
 
 

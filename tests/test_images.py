@@ -251,7 +251,7 @@ X = ones(1, 4, 5, 3)
         ("dilation2d", [X, ones(2, 2, 3)], {}, ShapeError, r"NCHW.*\[height, width, 4\]"),
         ("col2im", [ones(1, 1, 2, 2, 3, 3), 5], {}, ShapeError, "has 4 by 4 windows"),
         ("space_to_depth", [X, 2], {}, ShapeError, "height .* multiple of 2, but is 5"),
-        ("depth_to_space", [X, 2], {"order": "crd"}, ArgumentError, "'pytorch'"),
+        ("depth_to_space", [X, 2], {"channel_order": "crd"}, ArgumentError, "'pytorch'"),
         ("batch_to_space", [X, 1], {"cropping": 2}, ShapeError, "4 pixels cannot be cropped from 3"),
         ("image_resize", [X, 2, "cubic"], {}, ArgumentError, "'bicubic'"),
         ("image_resize", [X, (0, 2)], {}, ArgumentError, "size must be an integer of at least 1"),

@@ -74,18 +74,18 @@ class DepthMove(BlockMove, register=False):
     """Moves blocks to or from the channels."""
 
     _: KW_ONLY
-    order: str = "tensorflow"
+    channel_order: str = "tensorflow"
 
     def block(self) -> tuple[int, int]:
-        require_choice("order", self.order, ("tensorflow", "pytorch"))
+        require_choice("channel_order", self.channel_order, ("tensorflow", "pytorch"))
         return super().block()
 
 
 class SpaceToDepth(DepthMove):
     """Turn each block of `block_size` pixels, an integer or a (height, width) pair, into one deeper pixel.
 
-    The new channels are in the order block row, block column, old channel. With `order="pytorch"` the old
-    channel comes first, as in `pixel_unshuffle`. `data_format` is "NCHW" or "NHWC".
+    The new channels are in the order block row, block column, old channel. With `channel_order="pytorch"` the
+    old channel comes first, as in `pixel_unshuffle`. `data_format` is "NCHW" or "NHWC".
     """
 
     def sizes(self, shape: Shape, down: int, across: int) -> Shape:
@@ -95,15 +95,15 @@ class SpaceToDepth(DepthMove):
 
     def move(self, image: Array, sizes: Shape, down: int, across: int) -> Array:
         blocks = image.reshape(len(image), sizes[1], down, sizes[2], across, image.shape[3])
-        return blocks.transpose(0, 1, 3, *((5, 2, 4) if self.order == "pytorch" else (2, 4, 5))).reshape(
-            sizes
-        )
+        return blocks.transpose(
+            0, 1, 3, *((5, 2, 4) if self.channel_order == "pytorch" else (2, 4, 5))
+        ).reshape(sizes)
 
 
 class DepthToSpace(DepthMove):
     """Spread the channels of each pixel over a block of `block_size` pixels: the inverse of `space_to_depth`.
 
-    It has the same options. With `order="pytorch"` it is `pixel_shuffle`.
+    It has the same options. With `channel_order="pytorch"` it is `pixel_shuffle`.
     """
 
     def sizes(self, shape: Shape, down: int, across: int) -> Shape:
@@ -112,7 +112,7 @@ class DepthToSpace(DepthMove):
         return batch, _times(height, down), _times(width, across), depth
 
     def move(self, image: Array, sizes: Shape, down: int, across: int) -> Array:
-        if self.order == "pytorch":
+        if self.channel_order == "pytorch":
             blocks = jnp.moveaxis(image.reshape(*image.shape[:3], sizes[3], down, across), 3, 5)
         else:
             blocks = image.reshape(*image.shape[:3], down, across, sizes[3])

@@ -27,18 +27,23 @@ from samediff.ops.function import DifferentialFunction
 from samediff.ops.operands import FloatOperand, NumberOperand, Operand, StaticOperand
 
 
-class Unfolding(DifferentialFunction, register=False):
-    """Copies out every `kernel` window."""
+class PatchCopy(DifferentialFunction, register=False):
+    """Copies between images and their windows."""
 
     x: Operand
-    kernel: Pair
-    stride: Pair = 1
     _: KW_ONLY
+    stride: Pair = 1
     padding: Padding = "valid"
     dilation: Pair = 1
 
     accumulates = True
     rearranges = True
+
+
+class Unfolding(PatchCopy, register=False):
+    """Copies out every `kernel` window."""
+
+    kernel: Pair
 
     def unfold(self, image: Array) -> Array:
         """A channels-last image as [batch, row, column, window row, window column, channels]."""
@@ -69,7 +74,7 @@ class ExtractImagePatches(Unfolding):
         return windows if x.ndim == 4 else windows[0]
 
 
-class Col2Im(DifferentialFunction):
+class Col2Im(PatchCopy):
     """Put the windows that `im2col` gives back into NCHW images of `size`, adding them where they overlap.
 
     `x` is [batch, channels, kernel height, kernel width, rows, columns], and `size` is (height, width).
@@ -78,13 +83,6 @@ class Col2Im(DifferentialFunction):
 
     x: NumberOperand
     size: StaticOperand
-    stride: Pair = 1
-    _: KW_ONLY
-    padding: Padding = "valid"
-    dilation: Pair = 1
-
-    accumulates = True
-    rearranges = True
 
     def output_types(self, x: TensorType, size: Any) -> TensorType | None:
         # Only one number of windows fits a size, and trial sizes would miss it.

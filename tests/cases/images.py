@@ -94,10 +94,21 @@ CASES += [
     case("upsampling3d", img.upsampling, normal(1, 2, 1, 3, 2), data_format="NDHWC"),
     case("space_to_depth", img.space_to_depth, normal(2, 2, 4, 6), block_size=2),
     variant(
-        "space_to_depth", img.space_to_depth, normal(1, 4, 6, 2), block_size=(2, 3), order="pytorch", **LAST
+        "space_to_depth",
+        img.space_to_depth,
+        normal(1, 4, 6, 2),
+        block_size=(2, 3),
+        channel_order="pytorch",
+        **LAST,
     ),
     case("depth_to_space", img.depth_to_space, normal(2, 2, 3, 12), block_size=(2, 3), **LAST),
-    variant("depth_to_space", img.depth_to_space, integers(0, 99, 1, 8, 2, 3), block_size=2, order="pytorch"),
+    variant(
+        "depth_to_space",
+        img.depth_to_space,
+        integers(0, 99, 1, 8, 2, 3),
+        block_size=2,
+        channel_order="pytorch",
+    ),
     case("space_to_batch", img.space_to_batch, normal(2, 2, 3, 4), block_size=(2, 3), padding=((0, 1), 1)),
     case(
         "batch_to_space",
@@ -109,7 +120,10 @@ CASES += [
     ),
 ]
 
-BOXES = np.array([[0.1, 0.22, 0.83, 0.9], [0.9, -0.3, 0.15, 1.2], [0.3, 0.3, 0.45, 0.4]]), np.int32([1, 0, 1])
+BOXES = (
+    np.array([[0.1, 0.22, 0.83, 0.9], [0.9, -0.3, 0.15, 1.2], [0.3, 0.3, 0.45, 0.44]]),
+    np.int32([1, 0, 1]),
+)
 LUMA = 0.299, 0.587, 0.114
 MATRICES = {
     "rgb_to_yiq": (*LUMA, 0.59590059, -0.27455667, -0.32134392, 0.2115, -0.52273617, 0.31119955),
@@ -133,7 +147,7 @@ CASES += [
     variant(
         "crop_and_resize", img.crop_and_resize, normal(2, 5, 4, 2), *BOXES, size=(1, 3), method="nearest"
     ),
-    case("random_crop", lambda x, shape: x, normal(2, 3), shape=(-1, 3)),
+    variant("random_crop", lambda x, shape: x, normal(2, 3), shape=(-1, 3)),
     *(case(op, img.mixing(*numbers), normal(2, 3)) for op, numbers in MATRICES.items()),
     case("rgb_to_hsv", img.rgb_to_hsv, between(0, 1, 24, 3)),
     case("hsv_to_rgb", img.hsv_to_rgb, between(0, 1, 24, 3)),
