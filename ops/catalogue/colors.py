@@ -7,9 +7,9 @@ import numpy as np
 from jax import Array, lax
 
 from samediff.core.errors import DTypeError, ShapeError
-from samediff.core.types import FLOATS, INT32
+from samediff.core.types import FLOATS, INT32, TensorType
 from samediff.ops.function import DifferentialFunction
-from samediff.ops.operands import FloatOperand, Operand
+from samediff.ops.operands import FloatOperand, Operand, promoted_dtype
 
 _LUMA = (0.299, 0.587, 0.114)
 # For each sixth of the colour wheel, starting at red: the largest, the middle and the smallest channel.
@@ -17,11 +17,18 @@ _SECTORS = ((0, 1, 2), (1, 0, 2), (1, 2, 0), (2, 1, 0), (2, 0, 1), (0, 2, 1))
 
 
 class ColorOp(DifferentialFunction, register=False):
-    """An op on the colours in `x`."""
+    """An op from colours [..., 3] to colours."""
 
     x: FloatOperand
 
     accumulates = True
+
+    def output_types(self, x: TensorType, *others: TensorType) -> TensorType | None:
+        if x.shape[-1:] != (None,):
+            return None
+        # An unknown number of channels must be 3, which no trial size is.
+        dtype = promoted_dtype(self.input_kinds, [value.dtype for value in (x, *others)])
+        return TensorType((*x.shape[:-1], 3), x.dtype if dtype is None else dtype)
 
 
 class LinearColorMap(ColorOp, register=False):
@@ -159,14 +166,17 @@ class AdjustSaturation(ColorOp):
         return value - (value - x) * jnp.where(clipped, room / jnp.where(clipped, chroma, 1), factor)
 
 
-class AdjustContrast(ColorOp):
+class AdjustContrast(DifferentialFunction):
     """`(x - mean) * factor + mean`, with a mean for each channel of images [..., height, width, channels].
 
     `factor` is a number, or one for each image. The result is not clipped. Integers give float32 on the same
     scale.
     """
 
+    x: FloatOperand
     factor: FloatOperand
+
+    accumulates = True
 
     def forward(self, x: Array, factor: Array) -> Array:
         if x.ndim < 3:

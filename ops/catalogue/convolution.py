@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from samediff.core.errors import ShapeError, require_count
-from samediff.core.types import FLOAT32
+from samediff.core.types import FLOAT32, TensorType
 from samediff.ops.catalogue.linalg import add_bias
 from samediff.ops.catalogue.windows import (
     Padding,
@@ -18,6 +18,7 @@ from samediff.ops.catalogue.windows import (
     add_overlaps,
     axis_names,
     channels_last,
+    check_format,
     in_format,
     pad_image,
     shifted_views,
@@ -26,7 +27,7 @@ from samediff.ops.catalogue.windows import (
 )
 from samediff.ops.context import Context
 from samediff.ops.function import DifferentialFunction
-from samediff.ops.operands import FloatOperand
+from samediff.ops.operands import FloatOperand, promoted_dtype
 
 # Above this many kernel elements, forms that spell out each of them take too long to compile.
 _MAX_UNROLLED_TAPS = 49
@@ -201,6 +202,18 @@ class SeparableConv2D(Sliding):
     depth_weights: FloatOperand
     point_weights: FloatOperand
     bias: FloatOperand | None = None
+
+    def output_types(
+        self, x: TensorType, depth_weights: TensorType, point_weights: TensorType, bias: TensorType | None
+    ) -> TensorType | None:
+        if None not in point_weights.shape[:-1]:
+            return None
+        # Trial sizes would miss the one shape that fits, so it is checked only when run.
+        check_format(len(x.shape), self.data_format)
+        sizes = {"N": x.shape[0], "C": point_weights.shape[-1]}
+        dtypes = [value.dtype for value in (x, depth_weights, point_weights, bias) if value is not None]
+        dtype = promoted_dtype(self.input_kinds, dtypes) or FLOAT32
+        return TensorType(tuple(map(sizes.get, self.data_format)), dtype)
 
     def forward(
         self, x: Array, depth_weights: Array, point_weights: Array, bias: Array | None, *, ctx: Context

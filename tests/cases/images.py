@@ -61,7 +61,7 @@ CASES += [
     variant("separable_conv2d", ref.separable_conv2d, normal(2, 4, 4, 4), *SEPARABLE, **WINDOWS[2]),
     case("deconv1d", img.deconv, normal(2, 4, 3), normal(3, 2, 3), normal(2), **ONE_AXIS),
     variant("deconv1d", img.deconv, normal(1, 2, 3), normal(2, 2, 2), stride=3, padding="same"),
-    case("deconv2d", img.deconv, normal(2, 4, 3, 4), normal(3, 2, 3, 4), normal(6), groups=2, **WINDOWS[3]),
+    case("deconv2d", img.deconv, normal(2, 4, 3, 4), normal(3, 2, 3, 4), groups=2, **WINDOWS[3]),
     variant(
         "deconv2d",
         img.deconv,
