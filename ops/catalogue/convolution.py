@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from samediff.core.errors import ShapeError, require_count
-from samediff.core.types import FLOAT32
+from samediff.core.types import FLOAT32, TensorType
 from samediff.ops.catalogue.linalg import add_bias
 from samediff.ops.catalogue.windows import (
     Padding,
@@ -18,6 +18,7 @@ from samediff.ops.catalogue.windows import (
     add_overlaps,
     axis_names,
     channels_last,
+    check_format,
     in_format,
     pad_image,
     shifted_views,
@@ -26,17 +27,33 @@ from samediff.ops.catalogue.windows import (
 )
 from samediff.ops.context import Context
 from samediff.ops.function import DifferentialFunction
-from samediff.ops.operands import FloatOperand
+from samediff.ops.operands import FloatOperand, promoted_dtype
 
 # Above this many kernel elements, forms that spell out each of them take too long to compile.
 _MAX_UNROLLED_TAPS = 49
 _barrier: Callable[[Array], Array] = lax.optimization_barrier
 
 
-def layout(rank: int) -> tuple[str, str, str]:
+def _layout(rank: int) -> tuple[str, str, str]:
     """The order of axes that XLA's library kernels take: that of the images, the weights and the result."""
     letters = "DHW"[-rank:]
     return f"N{letters}C", f"{letters}IO", f"N{letters}C"
+
+
+def convolve_backwards(image: Array, flipped: Array, axes: Sequence[Sweep]) -> Array:
+    """From an image with a pixel for each place of the window to the image that `axes` sweep over."""
+    travels = [(size - 1) * axis.stride + 1 for size, axis in zip(image.shape[1:-1], axes, strict=True)]
+    ends = [axis.size + axis.before - travel for axis, travel in zip(axes, travels, strict=True)]
+    return lax.conv_general_dilated(
+        image,
+        flipped,
+        [1] * len(axes),
+        [(axis.extent - 1 - axis.before, end) for axis, end in zip(axes, ends, strict=True)],
+        lhs_dilation=[axis.stride for axis in axes],
+        rhs_dilation=[axis.dilation for axis in axes],
+        dimension_numbers=_layout(len(axes)),
+        feature_group_count=image.shape[-1] // flipped.shape[-2],
+    )
 
 
 class Sliding(DifferentialFunction, register=False):
@@ -83,7 +100,7 @@ class Convolution(Sliding, register=False):
             [axis.stride for axis in axes],
             [(axis.before, axis.after) for axis in axes],
             rhs_dilation=[axis.dilation for axis in axes],
-            dimension_numbers=layout(self.rank),
+            dimension_numbers=_layout(self.rank),
             feature_group_count=image.shape[-1] // weights.shape[-2],
         )
 
@@ -186,6 +203,18 @@ class SeparableConv2D(Sliding):
     point_weights: FloatOperand
     bias: FloatOperand | None = None
 
+    def output_types(
+        self, x: TensorType, depth_weights: TensorType, point_weights: TensorType, bias: TensorType | None
+    ) -> TensorType | None:
+        if None not in point_weights.shape[:-1]:
+            return None
+        # Trial sizes would miss the one shape that fits, so it is checked only when run.
+        check_format(len(x.shape), self.data_format)
+        sizes = {"N": x.shape[0], "C": point_weights.shape[-1]}
+        dtypes = [value.dtype for value in (x, depth_weights, point_weights, bias) if value is not None]
+        dtype = promoted_dtype(self.input_kinds, dtypes) or FLOAT32
+        return TensorType(tuple(map(sizes.get, self.data_format)), dtype)
+
     def forward(
         self, x: Array, depth_weights: Array, point_weights: Array, bias: Array | None, *, ctx: Context
     ) -> Array:
@@ -229,7 +258,7 @@ def _weights_gradient(grad: Array, image: Array, axes: Sequence[Sweep]) -> Array
         [axis.dilation for axis in axes],
         [(axis.before, max(axis.overhang, 0)) for axis in axes],
         rhs_dilation=[axis.stride for axis in axes],
-        dimension_numbers=layout(2),
+        dimension_numbers=_layout(2),
     )
     return _barrier(by_channel).transpose(1, 2, 0, 3)
 
@@ -238,15 +267,7 @@ def _image_gradient(grad: Array, weights: Array, axes: Sequence[Sweep]) -> Array
     """Slide the flipped weights over the padded gradient, unless that would mostly multiply padding."""
     if math.prod(axis.size / axis.steps for axis in axes) > 1.5:
         return _fold_patches(grad, weights, axes)
-    return lax.conv_general_dilated(
-        grad,
-        _barrier(weights[::-1, ::-1].transpose(0, 1, 3, 2)),
-        (1, 1),
-        [(axis.extent - 1 - axis.before, axis.size + axis.before - axis.travel) for axis in axes],
-        lhs_dilation=[axis.stride for axis in axes],
-        rhs_dilation=[axis.dilation for axis in axes],
-        dimension_numbers=layout(2),
-    )
+    return convolve_backwards(grad, _barrier(weights[::-1, ::-1].transpose(0, 1, 3, 2)), axes)
 
 
 def _fold_patches(grad: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
