@@ -60,11 +60,15 @@ class Logical(Broadcasting, register=False):
     y: ConditionOperand
 
 
-class Div(Broadcasting):
-    """`x / y`. Integers are divided as float32."""
+class FloatBinary(Broadcasting, register=False):
+    """A function of two floats. Integers are converted to float32."""
 
     x: FloatOperand
     y: FloatOperand
+
+
+class Div(FloatBinary):
+    """`x / y`. Integers are divided as float32."""
 
     def forward(self, x: Array, y: Array) -> Array:
         return x / y
@@ -72,6 +76,16 @@ class Div(Broadcasting):
     def gradient(self, grad: Array, out: Array, x: Array, y: Array) -> tuple[Array, Array]:
         # The derived rule squares y, which overflows or vanishes long before the gradient does.
         return grad / y, -(grad / y) * out
+
+
+class Rdiv(Div):
+    """`y / x`: `div` with its arguments reversed."""
+
+    def forward(self, x: Array, y: Array) -> Array:
+        return y / x
+
+    def gradient(self, grad: Array, out: Array, x: Array, y: Array) -> tuple[Array, Array]:
+        return super().gradient(grad, out, y, x)[::-1]
 
 
 class FloorDiv(Arithmetic):
@@ -86,6 +100,13 @@ class Mod(Arithmetic):
 
     def forward(self, x: Array, y: Array, *, ctx: Context) -> Array:
         return x % _divisor(y, ctx)
+
+
+class Fmod(Arithmetic):
+    """The remainder of `x / y` with the sign of `x`, as in C."""
+
+    def forward(self, x: Array, y: Array, *, ctx: Context) -> Array:
+        return jnp.fmod(x, _divisor(y, ctx))
 
 
 def _divisor(y: Array, ctx: Context) -> Array:
@@ -103,27 +124,28 @@ class Pow(Arithmetic):
             # JAX reads only six bits of the power.
             ctx.check((y < 64) | (abs(x) <= 1), "An integer overflows at the power {power}.", power=y)
             return x**y
-        return _power(*jnp.broadcast_arrays(x, y))
+        return power(*jnp.broadcast_arrays(x, y))
 
 
 @jax.custom_jvp
-def _power(x: Array, y: Array) -> Array:
+def power(x: Array, y: Array) -> Array:
+    """`x ** y` for floats of one shape, with its derivatives of every order at 0."""
     return lax.pow(x, y)
 
 
 def _power_jvp(inputs: tuple[Array, Array], tangents: tuple[Any, Any]) -> tuple[Array, Array]:
     """JAX's own rule gives 0 * inf for x ** 0 at 0, which every whole power reaches at some order."""
     (x, y), (dx, dy) = inputs, tangents
-    out = _power(x, y)
+    out = power(x, y)
     change = jnp.zeros_like(out)
     if not isinstance(dx, SymbolicZero):
-        change += dx * y * _power(x, jnp.where((x == 0) & (y == 0), 0, y - 1))
+        change += dx * y * power(x, jnp.where((x == 0) & (y == 0), 0, y - 1))
     if not isinstance(dy, SymbolicZero):
-        change += dy * out * jnp.log(jnp.where(x == 0, 1, x))
+        change += dy * out * jnp.log(jnp.where((x == 0) | ((x == jnp.inf) & (y < 0)), 1, x))
     return out, change
 
 
-_power.defjvp(_power_jvp, symbolic_zeros=True)
+power.defjvp(_power_jvp, symbolic_zeros=True)
 
 
 class SquaredDifference(Arithmetic):
@@ -131,6 +153,16 @@ class SquaredDifference(Arithmetic):
 
     def forward(self, x: Array, y: Array) -> Array:
         return jnp.square(x - y)
+
+
+class Step(Broadcasting):
+    """1 where `x` is above `value` and 0 elsewhere, as numbers. Its slope is 0 everywhere."""
+
+    x: NumberOperand
+    value: NumberOperand = 0
+
+    def forward(self, x: Array, value: Array) -> Array:
+        return (x > value).astype(x.dtype)
 
 
 class Where(Broadcasting):
@@ -166,6 +198,13 @@ class Sub(Arithmetic):
     """`x - y`."""
 
     forward = staticmethod(jnp.subtract)
+
+
+class Rsub(Arithmetic):
+    """`y - x`: `sub` with its arguments reversed."""
+
+    def forward(self, x: Array, y: Array) -> Array:
+        return y - x
 
 
 class Mul(Arithmetic):

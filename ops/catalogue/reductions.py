@@ -1,14 +1,17 @@
 """Ops that combine the elements along some axes."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from typing import ClassVar, TypeAlias
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from numpy.lib.array_utils import normalize_axis_index
 
-from samediff.core.types import INT64
+from samediff.core.types import INT64, INTEGERS, DType
+from samediff.ops.catalogue import formulas
+from samediff.ops.catalogue.formulas import AxisTuple, absolute, as_rows, axes_of, magnitude
+from samediff.ops.context import Context
 from samediff.ops.function import DifferentialFunction
 from samediff.ops.operands import DTypeAttribute, FloatOperand, NumberOperand, Operand, TotalOperand
 
@@ -24,6 +27,19 @@ class Reduction(DifferentialFunction, register=False):
 
     accumulates = True
 
+    def forward(self, x: Array) -> Array:
+        axes = axes_of(x, self.axis)
+        return finished(self.reduced(x, axes), axes, self.keepdims)
+
+    def reduced(self, x: Array, axes: AxisTuple) -> Array:
+        """The result with `axes` kept, for a subclass that has no `forward` of its own."""
+        raise NotImplementedError
+
+
+def finished(kept: Array, axes: AxisTuple, keepdims: bool) -> Array:
+    """A result that still has its reduced axes, in the shape that was asked for."""
+    return kept if keepdims else kept.squeeze(axes)
+
 
 class FloatReduction(Reduction, register=False):
     """A reduction whose result is a float, also for integers."""
@@ -35,6 +51,8 @@ class Sum(Reduction):
     """The sum over `axis`. Booleans and integers are added in 64 bits."""
 
     x: TotalOperand
+
+    rearranges = True
 
     def forward(self, x: Array) -> Array:
         return x.sum(self.axis, keepdims=self.keepdims)
@@ -82,10 +100,12 @@ class Any(Reduction):
 
 
 class Mean(FloatReduction):
-    """The average over `axis`."""
+    """The average over `axis`, which is finite even where the sum would overflow."""
 
-    def forward(self, x: Array) -> Array:
-        return x.mean(self.axis, keepdims=self.keepdims)
+    rearranges = True
+
+    def reduced(self, x: Array, axes: AxisTuple) -> Array:
+        return formulas.average(x, axes)
 
 
 class Variance(FloatReduction):
@@ -93,32 +113,30 @@ class Variance(FloatReduction):
 
     ddof: int = 0
 
-    def forward(self, x: Array) -> Array:
-        return x.var(self.axis, ddof=self.ddof, keepdims=self.keepdims)
+    def reduced(self, x: Array, axes: AxisTuple) -> Array:
+        return formulas.variance(x, axes, self.ddof)
 
 
 class StandardDeviation(Variance):
     """The square root of `variance`. Its gradient is 0 where all elements are equal."""
 
-    def forward(self, x: Array) -> Array:
-        scale = _scale(x, self.axis)
-        variance = (x / scale).var(self.axis, ddof=self.ddof, keepdims=True)
-        return _finished(self, _root(variance) * scale)
+    def reduced(self, x: Array, axes: AxisTuple) -> Array:
+        scale = formulas.scale_of(x, axes)
+        return formulas.root(super().reduced(x / scale, axes)) * scale
 
 
 class Norm1(FloatReduction):
-    """The sum of absolute values over `axis`."""
+    """The sum of absolute values over `axis`. Its slope at an element of 0 is 0."""
 
     def forward(self, x: Array) -> Array:
-        return (x * jnp.sign(x)).sum(self.axis, keepdims=self.keepdims)  # JAX's abs has slope 1 at 0
+        return absolute(x).sum(self.axis, keepdims=self.keepdims)
 
 
 class Norm2(FloatReduction):
     """The Euclidean length over `axis`. Its gradient at the origin is 0."""
 
-    def forward(self, x: Array) -> Array:
-        scale = _scale(x, self.axis)
-        return _finished(self, _root(jnp.square(x / scale).sum(self.axis, keepdims=True)) * scale)
+    def reduced(self, x: Array, axes: AxisTuple) -> Array:
+        return formulas.length(x, axes)
 
 
 class SquaredNorm(FloatReduction):
@@ -128,30 +146,93 @@ class SquaredNorm(FloatReduction):
         return jnp.square(x).sum(self.axis, keepdims=self.keepdims)
 
 
-class Logsumexp(FloatReduction):
-    """`log(sum(exp(x)))` over `axis`, without overflow."""
+class Amax(Reduction):
+    """The largest absolute value over `axis`; NumPy's `amax` is `sd.max`. Integers give int64.
+
+    Ties share the gradient equally, and a result of 0 has none.
+    """
+
+    x: TotalOperand
 
     def forward(self, x: Array) -> Array:
-        return jax.nn.logsumexp(x, self.axis, keepdims=self.keepdims)
+        return absolute(x).max(self.axis, keepdims=self.keepdims, initial=None if x.size else 0)
+
+
+class Amin(Reduction):
+    """The smallest absolute value over `axis`; NumPy's `amin` is `sd.min`. Integers give int64.
+
+    Ties share the gradient equally, and a result of 0 has none.
+    """
+
+    x: TotalOperand
+
+    def forward(self, x: Array) -> Array:
+        return absolute(x).min(self.axis, keepdims=self.keepdims)
+
+
+class Amean(FloatReduction):
+    """The average absolute value over `axis`. Its slope at an element of 0 is 0."""
+
+    def reduced(self, x: Array, axes: AxisTuple) -> Array:
+        return formulas.average(absolute(x), axes)
+
+
+class Logsumexp(FloatReduction):
+    """`log(sum(exp(x)))` over `axis`, without overflow. If all are -inf, it is -inf with the gradient 0."""
+
+    def reduced(self, x: Array, axes: AxisTuple) -> Array:
+        top, _, total = formulas.exponential_parts(x, axes)
+        return top + jnp.log(total)
 
 
 class Argmax(DifferentialFunction):
-    """The position of the first largest element along `axis`, or in the flattened array for None."""
+    """The position of the first largest element along `axis`.
+
+    Several axes, or all for None, count as one flattened axis.
+    """
 
     x: NumberOperand
-    axis: int | None = None
+    axis: Axes = None
     keepdims: bool = False
     dtype: DTypeAttribute = dataclasses.field(default=INT64, kw_only=True)
 
-    def forward(self, x: Array) -> Array:
-        return jnp.argmax(x, self.axis, keepdims=self.keepdims).astype(self.dtype)
+    def forward(self, x: Array, *, ctx: Context) -> Array:
+        axes = axes_of(x, self.axis)
+        # One axis is searched where it lies, which saves a transposed copy.
+        found = self.position(x, axes[0]) if len(axes) == 1 else self.position(as_rows(x, axes), -1)
+        return tally(jnp.expand_dims(found, axes if self.keepdims else ()), self.dtype, ctx)
+
+    def position(self, x: Array, axis: int) -> Array:
+        """The search along one axis."""
+        return jnp.argmax(x, axis)
+
+
+def tally(found: Array, dtype: DType, ctx: Context) -> Array:
+    """Positions or counts in the dtype that was asked for, which must hold them."""
+    if dtype in INTEGERS and dtype.itemsize < 4:
+        ctx.check(found <= jnp.iinfo(dtype).max, f"The result {{value}} does not fit {dtype}.", value=found)
+    return found.astype(dtype)
 
 
 class Argmin(Argmax):
-    """The position of the first smallest element along `axis`, or in the flattened array for None."""
+    """The position of the first smallest element along `axis`, with the options of `argmax`."""
 
-    def forward(self, x: Array) -> Array:
-        return jnp.argmin(x, self.axis, keepdims=self.keepdims).astype(self.dtype)
+    def position(self, x: Array, axis: int) -> Array:
+        return jnp.argmin(x, axis)
+
+
+class Iamax(Argmax):
+    """The position of the first largest absolute value along `axis`, with the options of `argmax`."""
+
+    def position(self, x: Array, axis: int) -> Array:
+        return jnp.argmax(magnitude(x), axis)
+
+
+class Iamin(Argmax):
+    """The position of the first smallest absolute value along `axis`, with the options of `argmax`."""
+
+    def position(self, x: Array, axis: int) -> Array:
+        return jnp.argmin(magnitude(x), axis)
 
 
 class Cumulative(DifferentialFunction, register=False):
@@ -159,35 +240,37 @@ class Cumulative(DifferentialFunction, register=False):
 
     x: TotalOperand
     axis: int | None = None
+    _: dataclasses.KW_ONLY
+    exclusive: bool = False
+    reverse: bool = False
 
     accumulates = True
+    neutral: ClassVar[int]
+    scan: ClassVar[Callable[..., Array]]
+
+    def forward(self, x: Array) -> Array:
+        x, axis = (x.ravel(), 0) if self.axis is None else (x, normalize_axis_index(self.axis, x.ndim))
+        if self.exclusive and x.size:
+            # Undoing each element's own share afterwards would cancel, or divide by zero.
+            shift = (-1, 1, 0) if self.reverse else (1, -1, 0)
+            edges = [shift if other == axis else (0, 0, 0) for other in range(x.ndim)]
+            x = lax.pad(x, jnp.array(self.neutral, x.dtype), edges)
+        return type(self).scan(x, axis, reverse=self.reverse)
 
 
 class Cumsum(Cumulative):
-    """The running sum along `axis`."""
+    """The running sum along `axis`, or along the flattened array for None.
 
-    def forward(self, x: Array) -> Array:
-        return jnp.cumsum(x, self.axis)
+    `exclusive` leaves each element out of its own sum, so that the first is 0. `reverse` runs from the end.
+    """
+
+    rearranges = True
+    neutral = 0
+    scan = lax.cumsum
 
 
 class Cumprod(Cumulative):
-    """The running product along `axis`."""
+    """The running product along `axis`, with the options of `cumsum`. An `exclusive` one starts from 1."""
 
-    def forward(self, x: Array) -> Array:
-        return jnp.cumprod(x, self.axis)
-
-
-def _root(x: Array) -> Array:
-    """The square root, with slope 0 at 0."""
-    return jnp.where(x == 0, 0, jnp.sqrt(jnp.where(x == 0, 1, x)))
-
-
-def _scale(x: Array, axis: Axes) -> Array:
-    """A power of two near the largest element. Dividing by it is exact, and keeps squares in range."""
-    largest = jnp.abs(lax.stop_gradient(x)).max(axis, keepdims=True, initial=0)
-    limit = jnp.finfo(x.dtype).maxexp - 2
-    return jnp.ldexp(jnp.ones_like(largest), jnp.clip(jnp.frexp(largest)[1], -limit, limit))
-
-
-def _finished(op: Reduction, kept: Array) -> Array:
-    return kept if op.keepdims else kept.squeeze(op.axis)
+    neutral = 1
+    scan = lax.cumprod

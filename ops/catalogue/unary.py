@@ -1,6 +1,7 @@
 """Functions of one number, applied to each element."""
 
 import math
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -113,6 +114,27 @@ class Log(FloatUnary):
         return jnp.log(x) / math.log(self.base)
 
 
+class Log2(FloatUnary):
+    """The logarithm to the base 2, exact at powers of 2."""
+
+    base: ClassVar[int] = 2
+
+    def forward(self, x: Array) -> Array:
+        # A quotient of logarithms can fall just short of a whole number, and `floor` would then be off by 1.
+        out = jnp.log(x) / math.log(self.base)
+        whole = jnp.round(out)
+        return jnp.where(self.base**whole == x, whole, out)
+
+    def gradient(self, grad: Array, out: Array, x: Array) -> Array:
+        return grad / math.log(self.base) / x
+
+
+class Log10(Log2):
+    """The logarithm to the base 10, exact at powers of 10."""
+
+    base = 10
+
+
 class ClipByValue(Elementwise):
     """`x` limited to the range from `low` to `high`. At a bound, the gradient goes to `x`."""
 
@@ -146,6 +168,15 @@ class Square(NumberUnary):
     forward = staticmethod(jnp.square)
 
 
+class Cube(NumberUnary):
+    """`x * x * x`."""
+
+    accumulates = True
+
+    def forward(self, x: Array) -> Array:
+        return lax.integer_pow(x, 3)
+
+
 class Sign(NumberUnary):
     """-1, 0 or 1, by the sign of `x`."""
 
@@ -162,6 +193,13 @@ class Ceil(NumberUnary):
     """The smallest whole number that is not below `x`."""
 
     forward = staticmethod(jnp.ceil)
+
+
+class Trunc(NumberUnary):
+    """The whole part of `x`: it is rounded towards 0."""
+
+    def forward(self, x: Array) -> Array:
+        return jnp.where(x < 0, jnp.ceil(x), jnp.floor(x))
 
 
 class Round(NumberUnary):
@@ -199,6 +237,9 @@ class Expm1(FloatUnary):
 
     forward = staticmethod(jnp.expm1)
 
+    def gradient(self, grad: Array, out: Array, x: Array) -> Array:
+        return grad * jnp.exp(x)  # the derived `out + 1` cancels for negative x
+
 
 class Log1p(FloatUnary):
     """`log(1 + x)`, accurate near 0."""
@@ -224,37 +265,7 @@ class Reciprocal(FloatUnary):
     forward = staticmethod(jnp.reciprocal)
 
 
-class Sin(FloatUnary):
-    """The sine of an angle in radians."""
-
-    forward = staticmethod(jnp.sin)
-
-
-class Cos(FloatUnary):
-    """The cosine of an angle in radians."""
-
-    forward = staticmethod(jnp.cos)
-
-
-class Tan(FloatUnary):
-    """The tangent of an angle in radians."""
-
-    forward = staticmethod(jnp.tan)
-
-
-class Atan(FloatUnary):
-    """The angle whose tangent is `x`."""
-
-    forward = staticmethod(jnp.arctan)
-
-
 class Tanh(FloatUnary):
     """The hyperbolic tangent."""
 
     forward = staticmethod(jnp.tanh)
-
-
-class Erf(FloatUnary):
-    """The error function."""
-
-    forward = staticmethod(lax.erf)

@@ -42,7 +42,7 @@ def rewrite(outer: type, inner: type, *, for_speed: bool) -> Callable[[Rule], Ru
 @rewrite(Log, Softmax, for_speed=False)
 def fuse_log_softmax(log: Log, softmax: Softmax) -> LogSoftmax | None:
     """A probability can underflow to 0, and its log to -inf; the fused op stays finite."""
-    return LogSoftmax(softmax.x, softmax.axis) if log.base is None else None
+    return LogSoftmax(softmax.x, softmax.axis, softmax.mask) if log.base is None else None
 
 
 @rewrite(Log, Sigmoid, for_speed=False)

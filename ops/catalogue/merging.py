@@ -1,0 +1,66 @@
+"""Ops that combine a list of arrays of one shape, element by element."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+from jax import Array
+
+from samediff.core.errors import ShapeError
+from samediff.core.types import INT64
+from samediff.ops.catalogue.formulas import average
+from samediff.ops.catalogue.reductions import tally
+from samediff.ops.catalogue.unary import Elementwise
+from samediff.ops.context import Context
+from samediff.ops.operands import DTypeAttribute, FloatOperand, NumberOperand
+
+
+class Merge(Elementwise, register=False):
+    """A function of any number of arrays."""
+
+    arrays: Sequence[NumberOperand]
+
+    accumulates = True
+
+
+def _alike(arrays: Sequence[Array]) -> Sequence[Array]:
+    if len({array.shape for array in arrays}) != 1:
+        raise ShapeError("It needs one or more arrays, all of one shape.")
+    return arrays
+
+
+class MergeAdd(Merge):
+    """The sum of a list of arrays of one shape."""
+
+    rearranges = True
+
+    def forward(self, arrays: Sequence[Array]) -> Array:
+        return functools.reduce(jnp.add, _alike(arrays))
+
+
+class MergeAvg(Merge):
+    """The average of a list of arrays of one shape."""
+
+    arrays: Sequence[FloatOperand]
+
+    rearranges = True
+
+    def forward(self, arrays: Sequence[Array]) -> Array:
+        return average(jnp.stack(_alike(arrays)), (0,))[0]
+
+
+class MergeMax(Merge):
+    """The elementwise maximum of a list of arrays of one shape. Ties share the gradient equally."""
+
+    def forward(self, arrays: Sequence[Array]) -> Array:
+        return jnp.stack(_alike(arrays)).max(0)
+
+
+class MergeMaxIndex(Merge):
+    """For each position, which of a list of arrays of one shape is the first with the largest value."""
+
+    dtype: DTypeAttribute = dataclasses.field(default=INT64, kw_only=True)
+
+    def forward(self, arrays: Sequence[Array], *, ctx: Context) -> Array:
+        return tally(jnp.stack(_alike(arrays)).argmax(0), self.dtype, ctx)
