@@ -46,7 +46,7 @@ def rewrite(pattern: Pattern, *, for_speed: bool) -> Callable[[Rule], Rule]:
 @rewrite(Pattern(Log, Pattern(Softmax)), for_speed=False)
 def fuse_log_softmax(log: Log, softmax: Softmax) -> LogSoftmax | None:
     """A probability can underflow to 0, and its log to -inf; the fused op stays finite."""
-    return LogSoftmax(softmax.x, softmax.axis) if log.base is None else None
+    return LogSoftmax(softmax.x, softmax.axis, softmax.mask) if log.base is None else None
 
 
 @rewrite(Pattern(Log, Pattern(Sigmoid)), for_speed=False)
