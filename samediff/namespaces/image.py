@@ -1,7 +1,7 @@
 """The methods of `sd.image`."""
 
 from samediff.namespaces.binding import Namespace, method
-from samediff.ops.catalogue import colors, cropping, patches, resizing, shapes
+from samediff.ops.catalogue import colors, cropping, patches, positions, resizing, shapes
 
 
 class Image(Namespace):
@@ -23,3 +23,4 @@ class Image(Namespace):
     yiq_to_rgb = method(colors.YiqToRgb)
     rgb_to_yuv = method(colors.RgbToYuv)
     yuv_to_rgb = method(colors.YuvToRgb)
+    non_max_suppression = method(positions.NonMaxSuppression)

@@ -6,11 +6,13 @@ from samediff.ops.catalogue import (
     binary,
     bits,
     conditions,
+    creation,
     distances,
     incomplete,
     indexing,
     merging,
     reductions,
+    selection,
     special,
     statistics,
     trigonometry,
@@ -141,3 +143,6 @@ class Math(Namespace):
     merge_max = method(merging.MergeMax)
     merge_max_index = method(merging.MergeMaxIndex)
     embedding_lookup = method(indexing.EmbeddingLookup)
+    meshgrid = method(creation.Meshgrid)
+    list_diff = method(selection.ListDiff)
+    confusion_matrix = method(selection.ConfusionMatrix)

@@ -9,6 +9,7 @@ from samediff.ops.catalogue import (
     normalization,
     projections,
     shapes,
+    sorting,
     unary,
 )
 
@@ -44,3 +45,4 @@ class NN(Namespace):
     rotary_embedding = method(attention.RotaryEmbedding)
     pad = method(shapes.Pad)
     dropout = method(dropout.Dropout)
+    top_k = method(sorting.TopK)
