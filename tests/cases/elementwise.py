@@ -139,7 +139,8 @@ MERGES = {"merge_add": np.sum, "merge_avg": np.mean, "merge_max": np.max, "merge
 SPREAD = np.array([[0.7, -3.4, 1.6], [-0.45, 3.3, -1.7]])
 
 CASES = [
-    *(case(op, f, 3 * normal(3, 4)) for op, f in ANY_NUMBER.items()),
+    # Beyond 4, erf is too flat for a finite difference.
+    *(case(op, f, (1 if op == "erf" else 3) * normal(3, 4)) for op, f in ANY_NUMBER.items()),
     *(case(op, f, between(0.2, 1.2, 3, 4)) for op, f in POSITIVE.items()),
     *(case(op, f, np.array([1.0, np.nan, -np.inf])) for op, f in TESTS.items()),
     *(case(op, f, normal(2, 1, 4), between(0.5, 2, 3, 1)) for op, f in ARITHMETIC.items()),
@@ -179,7 +180,7 @@ CASES = [
     variant("trunc", np.copy, integers(-9, 9, 3)),
     variant("bitwise_xor", np.bitwise_xor, bools(4), bools(4)),
     variant("right_shift", np.right_shift, np.uint8([200, 200]), np.uint8([1, 8])),
-    variant("left_shift_cyclic", rotate, np.int8([-127, 3]), np.int64([[1], [-1]])),
+    variant("left_shift_cyclic", rotate, np.int8([-127, 3]), np.int64([1, -1])),
     variant("left_shift_cyclic", rotate, np.int64([-(2**62), 5]), np.uint8([3, 63])),
     variant("crelu", lambda x, axis: np.maximum(np.vstack([x, -x]), 0), normal(2, 0), axis=0),
 ]

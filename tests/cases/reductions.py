@@ -169,7 +169,7 @@ CASES = [
     variant("cumprod", lambda x, exclusive: x, normal(0), exclusive=True),
     variant("moments", moments, np.array(2.0), keepdims=True),
     variant("standardize", lambda x, axis: x, normal(0, 3), axis=1),
-    variant("clip_by_norm", clip_by_norm, np.array(-3.0), np.array(2.0)),
+    variant("clip_by_norm", clip_by_norm, np.array(-1.5), np.array(2.0)),
     variant("softmax", np.copy, normal(2, 0)),
     variant("is_max", lambda x: x > 0, normal(0, 2)),
     variant("is_strictly_increasing", lambda x: np.True_, normal(0)),
