@@ -12,6 +12,7 @@ from samediff.graph.nodes import SameDiffOp, Variable
 from samediff.graph.walk import ancestors
 from samediff.ops import DifferentialFunction
 from samediff.ops.backward import Backward, ReduceMask, SourceMask, Wrapper
+from samediff.ops.catalogue.activations import OverScores
 from samediff.ops.catalogue.binary import Add, And, Not, Or, Where
 from samediff.ops.catalogue.losses import WeightedLoss, WeightMask
 from samediff.ops.catalogue.shapes import OnesLike
@@ -153,6 +154,8 @@ def _input_mask(op: SameDiffOp, position: int, mask: Variable | None) -> Variabl
         condition = op.operand("condition")
         chosen = condition if position == op.op.x.position else derive(Not(condition), op, name)
         mask = derive(And(mask, chosen), op, name) if mask else chosen
+    if isinstance(op.op, OverScores) and op.op.mask:
+        mask = op.operand("mask")
     # A masked backward op ignores its inputs outside the mask, and so do the backward ops made from it.
     inner = op.op
     while isinstance(inner, Wrapper) and mask is None:

@@ -25,7 +25,8 @@ def register(op_class: OpClass) -> None:
     """Note a new op class. One that an earlier notebook cell defined is replaced by it everywhere."""
     place = defined_in(op_class)
     if place is None:
-        _built_in[op_class.op_name] = op_class
+        first = _built_in.setdefault(op_class.op_name, op_class)
+        assert first.__module__ == op_class.__module__, f"Two built-in ops are named {op_class.op_name}."
         return
     classes, cell = _custom.setdefault(op_class.op_name, {}), current_cell()
     # Classes made by a function share a place too, but they are siblings and not versions.

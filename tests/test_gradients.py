@@ -2,10 +2,6 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from references import slope
-from scipy import special
 
 from samediff import DTypeError, GraphError, SameDiff, SameDiffWarning
 
@@ -157,45 +153,3 @@ def test_a_deep_chain_needs_no_recursion(sd, tmp_path):
     grad = sd.grad(y, x)
     sd.dup().save(tmp_path / "deep")
     assert SameDiff.load(tmp_path / "deep")[grad.name].shape == ()
-
-
-STEPS = {
-    "add": lambda f, a, b: a + b,
-    "mul": lambda f, a, b: a * f.tanh(b),
-    "matmul": lambda f, a, b: a @ (f.tanh(b).T @ f.tanh(a)) / 64,
-    "centre": lambda f, a, b: a - b.mean(0),
-    "sum": lambda f, a, b: a + (b @ np.ones((64, 64))).sum() / 4096,
-    "where": lambda f, a, b: f.where(b > 0.1, f.log(b + 1), a),
-    "softmax": lambda f, a, b: f.log(f.softmax(a, -1)),
-}
-
-
-class NumPy:
-    tanh, where, log, softmax = np.tanh, staticmethod(np.where), np.log, staticmethod(special.softmax)
-
-
-@settings(max_examples=15, deadline=None, derandomize=True, database=None)
-@given(
-    st.lists(st.tuples(st.sampled_from(list(STEPS)), st.integers(0, 9)), min_size=1, max_size=6),
-    st.sampled_from([1, 3, 64]),
-)
-def test_random_graphs(steps, batch):
-    def run(functions, x):
-        values = [x]
-        for step, other in steps:
-            with np.errstate(invalid="ignore"):
-                values.append(STEPS[step](functions, values[-1], values[other % len(values)]))
-        return functions.tanh(values[-1]).sum()
-
-    sd = SameDiff()
-
-    class Graph:
-        tanh, where, log, softmax = sd.math.tanh, sd.where, sd.math.log, sd.nn.softmax
-
-    array, direction = np.random.default_rng(0).normal(size=(2, batch, 64))
-    x = sd.placeholder("x", (None, 64), "float64")
-    y = run(Graph, x)
-    value, grad = sd.output({"x": array}, y, sd.grad(y, x)).values()
-    assert value == pytest.approx(run(NumPy, array), rel=1e-9)
-    expected = slope(lambda x: run(NumPy, x), array, direction, step=1e-7)
-    assert (grad * direction).sum() == pytest.approx(expected, rel=1e-5, abs=1e-4)

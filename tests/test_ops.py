@@ -1,6 +1,7 @@
 """Runs the same checks on every case in `cases/`."""
 
 import collections
+import contextlib
 import dataclasses
 
 import jax
@@ -9,13 +10,20 @@ import pytest
 from cases import CASES, TESTED_ELSEWHERE
 from references import slope
 
-from samediff import SameDiff
+from samediff import GraphError, RangeError, SameDiff
 from samediff.autograd import validate_op
 from samediff.ops import find_op, list_ops
+from samediff.ops.operands import Kind
+from samediff.ops.sizing import SizingStep
+
+# Where every float input is 0, or 1, these have finite values but no finite slope.
+STEEP = {}
+# Their integer inputs are no positions, or may be as large as they like.
+ANY_INDEX = {}
 
 
 def each(cases):
-    """Runs a test on each case. `-k "[relu-"` selects those of one op."""
+    """Runs a test on each case. `-k "relu-"` selects those of one op."""
     seen = collections.Counter()
     ids = [seen.update([case.op]) or f"{case.op}-{seen[case.op]}" for case in cases]
     return pytest.mark.parametrize("case", cases, ids=ids)
@@ -35,7 +43,7 @@ EDGES = [edge for case in ELEMENTWISE.values() for edge in scalar_and_empty(case
 class Built:
     """A case as a graph of placeholders, with a loss that weights each float output at random."""
 
-    def __init__(self, case, dtype="float64", known_axes=slice(None), **options):
+    def __init__(self, case, dtype="float64", known_axes=slice(None), before=None, **options):
         self.case, self.sd = case, SameDiff(seed=0, **options)
         arrays, self.structure = jax.tree.flatten(case.inputs)
         self.feeds = {f"input{n}": np.asarray(array) for n, array in enumerate(arrays)}
@@ -45,6 +53,7 @@ class Built:
             shape = [None] * array.ndim
             shape[known_axes] = array.shape[known_axes]
             inputs.append(self.sd.placeholder(name, shape, dtype if name in self.floats else array.dtype))
+        inputs = [before(self.sd, x) if before and x.name in self.floats else x for x in inputs]
         result = self.sd.apply(find_op(case.op)(*self.structure.unflatten(inputs), **case.attributes))
         self.outputs = jax.tree.leaves(result)
         self.expected = self.reference(self.feeds)
@@ -71,6 +80,17 @@ class Built:
 def is_differentiable(case):
     sides = case.inputs, case.reference(*case.inputs, **case.attributes)
     return all(any(np.asarray(array).dtype == float for array in jax.tree.leaves(side)) for side in sides)
+
+
+def passes_masks(case):
+    return find_op(case.op).elementwise or find_op(case.op).rearranges
+
+
+def takes_indices(case):
+    """The names that `Built` gives to the inputs that the op declares as indices."""
+    fields = zip(find_op(case.op).fields(), case.inputs, strict=False)
+    kinds = [field.kind for field, value in fields for _ in jax.tree.leaves(value)]
+    return [f"input{n}" for n, kind in enumerate(kinds) if kind is Kind.INDEX]
 
 
 each_gradient = each(list(filter(is_differentiable, FULL)))
@@ -108,13 +128,70 @@ def test_shapes_with_unknown_sizes(case, known_axes):
 @each_gradient
 def test_gradients_match_finite_differences(case):
     built = Built(case, allow_helpers=False)
-    grads = built.sd.output(built.feeds, built.add_gradients()).values()
+    wanted = [*built.add_gradients(), *built.outputs]
+    grads = list(built.sd.output(built.feeds, wanted).values())[: len(built.floats)]
     rng = np.random.default_rng(1)
     for name, grad in zip(built.floats, grads, strict=True):
         assert (grad.shape, grad.dtype) == (built.feeds[name].shape, np.float64)
         for direction in rng.normal(size=(3, *grad.shape)):
             expected = slope(lambda x, name=name: built.reference_loss(name, x), built.feeds[name], direction)
             assert (grad * direction).sum() == pytest.approx(expected, rel=1e-6, abs=1e-7)
+    # The same program, where all is zero or tied. A refusal or a value that is not finite is fair there.
+    for level in {0, 1} - STEEP.get(case.op, set()):
+        flat = {name: np.full_like(built.feeds[name], level) for name in built.floats}
+        with contextlib.suppress(RangeError):
+            finite = [
+                np.isfinite(each).all() for each in built.sd.output(built.feeds | flat, wanted).values()
+            ]
+            assert all(finite) or not all(finite[len(grads) :]), f"The gradient at {level} is not finite."
+
+
+@pytest.mark.slow
+@each([case for case in FULL if is_differentiable(case) and passes_masks(case)])
+def test_dead_branches_have_no_gradient(case):
+    """A `where` that selects nothing silences even NaN inputs, and one that selects all changes nothing."""
+    built = Built(case, before=lambda sd, x: x + 0 * sd.math.sqrt(x + 100))
+    keep = built.sd.placeholder("keep", (), "bool")
+    plain = built.add_gradients()
+    masked = built.sd.grad(built.loss([built.sd.where(keep, out, 0) for out in built.outputs]), built.floats)
+    found = list(built.sd.output(built.feeds | {"keep": True}, *plain, *masked).values())
+    for with_mask, without in zip(found[len(plain) :], found, strict=False):
+        np.testing.assert_allclose(with_mask, without, rtol=1e-10, atol=1e-12)
+    broken = {name: np.full_like(built.feeds[name], -101) for name in built.floats}
+    with contextlib.suppress(RangeError):
+        assert not any(
+            g.any() for g in built.sd.output(built.feeds | broken | {"keep": False}, masked).values()
+        )
+
+
+@each([case for case in FULL if is_differentiable(case) and find_op(case.op).rearranges])
+def test_rearranging_ops_are_linear_and_never_cancel(case):
+    """The masks of `where` rely on that."""
+    built = Built(case)
+
+    def result(values):
+        return np.concatenate(
+            [np.ravel(out) for out in built.reference(built.feeds | values) if out.dtype == float]
+        )
+
+    zeros = {name: np.zeros_like(built.feeds[name]) for name in built.floats}
+    columns = [
+        result(zeros | {name: unit.reshape(zero.shape)}) - result(zeros)
+        for name, zero in zeros.items()
+        for unit in np.eye(zero.size)
+    ]
+    values = np.concatenate([built.feeds[name].ravel() for name in built.floats])
+    assert np.min(columns) >= 0
+    np.testing.assert_allclose(values @ columns + result(zeros), result({}), atol=1e-12)
+
+
+@each([case for case in FULL if takes_indices(case) and case.op not in ANY_INDEX])
+def test_indices_are_range_checked(case):
+    built = Built(case)
+    for name in takes_indices(case):
+        for wrong in (-1000, 1000):
+            with pytest.raises(RangeError):
+                built.sd.output(built.feeds | {name: np.full_like(built.feeds[name], wrong)}, built.outputs)
 
 
 @pytest.mark.slow
@@ -151,6 +228,10 @@ def test_half_precision(case, dtype):
 @each_gradient
 def test_to_jax_gives_the_same_gradients(case):
     built = Built(case)
+    if any(isinstance(op.op, SizingStep) for op in built.sd.ops.values()):
+        with pytest.raises(GraphError, match="data decides"):
+            built.sd.to_jax(list(built.feeds), built.outputs)
+        return
     expected = built.sd.output(built.feeds, built.add_gradients()).values()
     with jax.enable_x64(True):
         fn, params = built.sd.to_jax(list(built.feeds), built.outputs)

@@ -3,18 +3,19 @@
 import dataclasses
 import typing
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import jax.numpy as jnp
 from jax import Array
 
 from samediff.core.errors import ArgumentError, DTypeError, require_choice
 from samediff.core.types import BOOL, FLOAT32, FLOATS, INT64
+from samediff.ops.catalogue.binary import Where
 from samediff.ops.catalogue.formulas import AxisTuple, as_rows, axes_of, count
 from samediff.ops.catalogue.reductions import Axes, Reduction, tally
 from samediff.ops.catalogue.unary import Elementwise
 from samediff.ops.context import Context
-from samediff.ops.function import DifferentialFunction
+from samediff.ops.function import DifferentialFunction, Run
 from samediff.ops.operands import ComparedOperand, DTypeAttribute, NumberOperand, Operand, ValueOperand
 
 Condition: TypeAlias = Literal[
@@ -137,8 +138,7 @@ class FirstIndex(LastIndex):
 class ReplaceWhere(Elementwise):
     """`x` with `replacement` where it meets a condition of `match_condition`: `replace_where(x, 0, "nan")`.
 
-    A replaced element gets the gradient 0. To keep the NaN slope of the op that made it out of the
-    gradient too, use `sd.where`.
+    What is replaced adds exactly zero to gradients, as in `where`.
     """
 
     x: ValueOperand
@@ -146,10 +146,8 @@ class ReplaceWhere(Elementwise):
     condition: Condition
     value: ComparedOperand | None = None
 
-    accumulates = True
-
-    def forward(self, x: Array, replacement: Array, value: Array | None) -> Array:
-        return jnp.where(_matches(x, self.condition, value), replacement, x)
+    def compose(self, run: Run) -> Any:
+        return run(Where(run(MatchCondition(self.x, self.condition, self.value)), self.replacement, self.x))
 
 
 class CountNonzero(Reduction):

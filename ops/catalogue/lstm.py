@@ -22,6 +22,7 @@ _ACTIVATIONS = (
     "identity",
     "relu",
     "leaky_relu",
+    "hard_sigmoid",
     "elu",
     "softsign",
     "softplus",

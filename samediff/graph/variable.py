@@ -9,14 +9,14 @@ from typing import Any, Concatenate, NoReturn, ParamSpec, Self, TypeVar, cast
 import jax
 
 from samediff.core.errors import ArgumentError, DTypeError, ShapeError
-from samediff.core.types import BOOL, FLOATS, DType, NDArray, Shape
+from samediff.core.types import BOOL, FLOATS, INTEGERS, DType, NDArray, Shape
 from samediff.graph.building import record
 from samediff.graph.graph import Graph
 from samediff.graph.nodes import Handle, SameDiffOp, Variable, VariableType
 from samediff.graph.ordering import add_dependency
 from samediff.graph.subscripts import subscript
 from samediff.ops import DifferentialFunction
-from samediff.ops.catalogue import binary, linalg, reductions, shapes, unary
+from samediff.ops.catalogue import binary, bits, linalg, reductions, shapes, unary
 
 P = ParamSpec("P")
 Out = TypeVar("Out")
@@ -87,6 +87,14 @@ def _reflected(
     op_class: Callable[[Any, Any], DifferentialFunction],
 ) -> Callable[["SDVariable", Any], "SDVariable"]:
     return lambda self, other: apply(self.graph, op_class(other, self))
+
+
+def _logical_or_bitwise(
+    for_bools: Callable[..., DifferentialFunction], for_integers: Callable[..., DifferentialFunction]
+) -> Callable[..., "SDVariable"]:
+    return lambda self, *other: apply(
+        self.graph, (for_integers if self.dtype in INTEGERS else for_bools)(self, *other)
+    )
 
 
 class SDVariable(Handle):
@@ -208,7 +216,6 @@ class SDVariable(Handle):
     __neg__ = _method(unary.Neg)
     __pos__ = _method(unary.Identity)
     __abs__ = _method(unary.Abs)
-    __invert__ = _method(binary.Not)
     __add__, __radd__ = _method(binary.Add), _reflected(binary.Add)
     __sub__, __rsub__ = _method(binary.Sub), _reflected(binary.Sub)
     __mul__, __rmul__ = _method(binary.Mul), _reflected(binary.Mul)
@@ -216,9 +223,12 @@ class SDVariable(Handle):
     __floordiv__, __rfloordiv__ = _method(binary.FloorDiv), _reflected(binary.FloorDiv)
     __mod__, __rmod__ = _method(binary.Mod), _reflected(binary.Mod)
     __matmul__, __rmatmul__ = _method(linalg.Matmul), _reflected(linalg.Matmul)
-    __and__, __rand__ = _method(binary.And), _reflected(binary.And)
-    __or__, __ror__ = _method(binary.Or), _reflected(binary.Or)
-    __xor__, __rxor__ = _method(binary.Xor), _reflected(binary.Xor)
+    __invert__ = _logical_or_bitwise(binary.Not, bits.BitwiseNot)
+    __and__ = __rand__ = _logical_or_bitwise(binary.And, bits.BitwiseAnd)
+    __or__ = __ror__ = _logical_or_bitwise(binary.Or, bits.BitwiseOr)
+    __xor__ = __rxor__ = _logical_or_bitwise(binary.Xor, bits.BitwiseXor)
+    __lshift__, __rlshift__ = _method(bits.LeftShift), _reflected(bits.LeftShift)
+    __rshift__, __rrshift__ = _method(bits.RightShift), _reflected(bits.RightShift)
     __rpow__ = _reflected(binary.Pow)
     __lt__ = _method(binary.Lt)
     __le__ = _method(binary.Lte)

@@ -6,7 +6,9 @@ from samediff.graph.variable import SDVariable
 from samediff.namespaces.binding import Namespace, method, overloaded
 from samediff.ops.catalogue import (
     binary,
+    conditions,
     creation,
+    distances,
     indexing,
     linalg,
     positions,
@@ -19,6 +21,7 @@ from samediff.ops.catalogue import (
     slicing,
     sorting,
     state,
+    statistics,
     unary,
 )
 
@@ -139,3 +142,13 @@ class BaseOps(Namespace):
     sequence_mask = method(selection.SequenceMask)
     nonzero = method(positions.Nonzero)
     argwhere = method(positions.Argwhere)
+    clip_by_norm = method(statistics.ClipByNorm)
+    dot = method(distances.Dot)
+    is_numeric_tensor = method(conditions.IsNumericTensor)
+    match_condition = method(conditions.MatchCondition)
+    match_condition_count = method(conditions.MatchConditionCount)
+    replace_where = method(conditions.ReplaceWhere)
+    normmax = method(reductions.Amax)
+    scalar_floor_mod = method(binary.Mod)
+    scalar_max = method(binary.Maximum)
+    scalar_min = method(binary.Minimum)
