@@ -62,6 +62,7 @@ class SameDiff(namespaces.BaseOps):
         self.random = namespaces.Random(graph)
         self.bitwise = namespaces.Bitwise(graph)
         self.linalg = namespaces.Linalg(graph)
+        self.signal = namespaces.Signal(graph)
         self.loss = namespaces.Losses(graph)
         self.layers = Layers(graph)
         return self

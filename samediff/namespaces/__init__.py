@@ -10,5 +10,6 @@ from samediff.namespaces.math import Math
 from samediff.namespaces.nn import NN
 from samediff.namespaces.random import Random
 from samediff.namespaces.rnn import RNN
+from samediff.namespaces.signal import Signal
 
-__all__ = ["CNN", "NN", "RNN", "BaseOps", "Bitwise", "Image", "Linalg", "Losses", "Math", "Random"]
+__all__ = ["CNN", "NN", "RNN", "BaseOps", "Bitwise", "Image", "Linalg", "Losses", "Math", "Random", "Signal"]
