@@ -62,6 +62,8 @@ class _Trials:
         self.op, self.types, self.statics = op, types, statics
         self.template = [t.shape if v is None else v for t, v in zip(types, statics, strict=True)]
         self.unknowns = sum(sizes.count(None) for sizes in self.template)
+        numbers = jax.tree.leaves([list(op.field_values().values()), statics])
+        self.settings = {number for number in numbers if type(number) is int and number > 0}
         self.results: dict[tuple[int, ...], Inferred | Exception] = {}
 
     def infer(self) -> Inferred:
@@ -80,8 +82,9 @@ class _Trials:
         raise error
 
     def _pins(self, count: int) -> Iterator[dict[int, int]]:
-        known = [*itertools.chain(*self.template), *jax.tree.leaves(list(self.op.field_values().values()))]
-        sizes = sorted({1, *(size for size in known if type(size) is int and size > 0)})
+        known = [size for size in itertools.chain(*self.template) if type(size) is int and size >= 0]
+        # Ops also ask for sizes of their own: 2 for complex numbers, 3 for colours.
+        sizes = sorted({1, 2, 3, *known, *self.settings})
         for positions in itertools.combinations(range(self.unknowns), count):
             # Three or more pins are tried only with one size for all, or the choices would explode.
             mixed = itertools.product(sizes, repeat=count)
@@ -91,6 +94,10 @@ class _Trials:
     def _vary(self, pins: dict[int, int]) -> None:
         """Try other sizes around a solution, to see which output sizes move."""
         self._works(pins, OTHER_TRIAL_SIZE)
+        if (
+            largest := max(self.settings, default=0)
+        ) > TRIAL_SIZE:  # a stride that both trial sizes fall within
+            self._works(pins, TRIAL_SIZE * (4 * largest // TRIAL_SIZE))
         self._works({position: 2 * size for position, size in pins.items()}, TRIAL_SIZE)
         small = self._works(pins, 1)  # x[:5] is shorter than 5 only for small sizes
         for position in range(self.unknowns):

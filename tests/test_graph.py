@@ -311,3 +311,8 @@ def test_summary_and_html(sd):
 def test_methods_show_their_signatures(sd):
     assert str(inspect.signature(sd.nn.softmax)) == "(x, axis=-1, *, name=None)"
     assert list(inspect.signature(sd.constant("c", 1).sum).parameters) == ["axis", "keepdims", "name"]
+
+
+def test_a_large_stride_leaves_an_unknown_size_unknown(sd):
+    x = sd.placeholder("x", (None,))
+    assert x[::20000].shape == sd.signal.frame(x, 4, 20000).shape[:1] == (None,)

@@ -16,10 +16,10 @@ from samediff.ops import find_op, list_ops
 from samediff.ops.operands import Kind
 from samediff.ops.sizing import SizingStep
 
-# Where every float input is 0, or 1, these have finite values but no finite slope.
-STEEP = {}
-# Their integer inputs are no positions, or may be as large as they like.
-ANY_INDEX = {}
+# Where every float input is 0, or 1, these have no finite slope, or a result of another size.
+STEEP = {"sqrt": {0}, "asin": {1}, "acos": {1}, "acosh": {1}, "list_diff": {0, 1}}
+# For these, a large integer is a length, or decides the size of the result.
+UNBOUNDED = ("sequence_mask", "dynamic_stitch", "confusion_matrix", "segment_")
 
 
 def each(cases):
@@ -88,8 +88,9 @@ def passes_masks(case):
 
 def takes_indices(case):
     """The names that `Built` gives to the inputs that the op declares as indices."""
-    fields = zip(find_op(case.op).fields(), case.inputs, strict=False)
-    kinds = [field.kind for field, value in fields for _ in jax.tree.leaves(value)]
+    op = find_op(case.op)(*case.inputs, **case.attributes)
+    kind_of = {id(getattr(op, field.name)): field.kind for field in op.fields()}
+    kinds = [kind_of.get(id(value)) for value in case.inputs for _ in jax.tree.leaves(value)]
     return [f"input{n}" for n, kind in enumerate(kinds) if kind is Kind.INDEX]
 
 
@@ -120,6 +121,8 @@ def test_validate_op(case):
 @each(FULL)
 @pytest.mark.parametrize("known_axes", [slice(1, None), slice(0)], ids=["unknown batch", "all unknown"])
 def test_shapes_with_unknown_sizes(case, known_axes):
+    if case.op == "gather_nd":  # the number of its axes follows from the last size of its indices
+        known_axes = slice(-1, None)
     built = Built(case, known_axes=known_axes)
     for output, expected in zip(built.outputs, built.expected, strict=True):
         assert all(size in (None, real) for size, real in zip(output.shape, expected.shape, strict=True))
@@ -181,15 +184,15 @@ def test_rearranging_ops_are_linear_and_never_cancel(case):
         for unit in np.eye(zero.size)
     ]
     values = np.concatenate([built.feeds[name].ravel() for name in built.floats])
-    assert np.min(columns) >= 0
-    np.testing.assert_allclose(values @ columns + result(zeros), result({}), atol=1e-12)
+    assert np.min(columns, initial=0) >= 0
+    np.testing.assert_allclose(sum(map(np.multiply, values, columns), result(zeros)), result({}), atol=1e-12)
 
 
-@each([case for case in FULL if takes_indices(case) and case.op not in ANY_INDEX])
+@each([case for case in FULL if takes_indices(case) and case.op != "roll"])
 def test_indices_are_range_checked(case):
     built = Built(case)
     for name in takes_indices(case):
-        for wrong in (-1000, 1000):
+        for wrong in (-1000,) if case.op.startswith(UNBOUNDED) else (-1000, 1000):
             with pytest.raises(RangeError):
                 built.sd.output(built.feeds | {name: np.full_like(built.feeds[name], wrong)}, built.outputs)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from samediff.graph.variable import SDVariable
 from samediff.namespaces.binding import Namespace, method, overloaded
+from samediff.namespaces.linalg import einsum
 from samediff.ops.catalogue import (
     binary,
     conditions,
@@ -152,3 +153,6 @@ class BaseOps(Namespace):
     scalar_floor_mod = method(binary.Mod)
     scalar_max = method(binary.Maximum)
     scalar_min = method(binary.Minimum)
+    batch_mmul = method(linalg.BatchMmul)
+    tensor_mmul = method(linalg.TensorMmul)
+    einsum = einsum

@@ -7,12 +7,16 @@ from samediff.ops.catalogue import (
     bits,
     conditions,
     creation,
+    determinants,
+    diagonals,
     distances,
     incomplete,
     indexing,
+    linalg,
     merging,
     reductions,
     selection,
+    solvers,
     special,
     statistics,
     trigonometry,
@@ -146,3 +150,11 @@ class Math(Namespace):
     meshgrid = method(creation.Meshgrid)
     list_diff = method(selection.ListDiff)
     confusion_matrix = method(selection.ConfusionMatrix)
+    cross = method(linalg.Cross)
+    diag = method(diagonals.Diag)
+    diag_part = method(diagonals.DiagPart)
+    eye = method(diagonals.Eye)
+    set_diag = method(diagonals.SetDiag)
+    trace = method(diagonals.Trace)
+    matrix_determinant = method(determinants.MatrixDeterminant)
+    matrix_inverse = method(solvers.MatrixInverse)
