@@ -10,7 +10,7 @@ from samediff.core.types import FLOATS
 from samediff.graph.building import derive, make_op
 from samediff.graph.nodes import SameDiffOp, Variable
 from samediff.graph.walk import ancestors
-from samediff.ops import DifferentialFunction
+from samediff.ops import DifferentialFunction, registry
 from samediff.ops.backward import Backward, ReduceMask, SourceMask, Wrapper
 from samediff.ops.catalogue.activations import OverScores
 from samediff.ops.catalogue.binary import Add, And, Not, Or, Where
@@ -89,12 +89,18 @@ def _inputs_to_follow(op: SameDiffOp, varying: set[Variable]) -> tuple[bool, ...
 
 
 def _ignored_inputs(op: DifferentialFunction[Any]) -> Collection[int]:
+    """The inputs whose values make no difference. Following them would add zeros that have no mask."""
+    ignored: list[int] = []
     while isinstance(op, Wrapper) and not op.no_gradient:
-        if isinstance(op, Backward) and (isinstance(op.op, Where) or op.op.rearranges):
-            # It ignores the values of such an op. Following them would add zeros that have no mask.
-            return range(len(op.inputs) + len(op.outputs))
+        if isinstance(op, Backward):
+            inner, count = op.op, len(op.inputs)
+            is_linear = isinstance(inner, Where) or inner.rearranges
+            ignored += range(count) if is_linear else ()
+            # A user's class may be defined again, with a rule that does read its outputs.
+            if is_linear or not (inner.defines("gradient") or registry.defined_in(type(inner))):
+                ignored += range(count, count + len(op.outputs))
         op = op.op
-    return [n for n, field in enumerate(op.fields_by_position) if field.name in op.no_gradient]
+    return ignored + [n for n, field in enumerate(op.fields_by_position) if field.name in op.no_gradient]
 
 
 def _sum(parts: Sequence[_Gradient], variable: Variable) -> _Gradient:

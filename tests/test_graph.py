@@ -122,12 +122,11 @@ def test_unknown_sizes(sd, shapes, build, expected):
         (lambda sd, x: x.squeeze(), ShapeError, "unknown size"),
         (lambda sd, x: x.sum(2), ShapeError, "axis 2"),
         (lambda sd, x: x[:, 3], IndexError, "index 3"),
-        (lambda sd, x: x[x > 0], DTypeError, "booleans"),
         (lambda sd, x: x[np.array([0.5])], DTypeError, "must be integers"),
         (lambda sd, x: x + x.cast_to("float64"), DTypeError, "cast_to"),
         (lambda sd, x: x + None, DTypeError, "not None"),
         (lambda sd, x: sd.where(x, x, x), DTypeError, "must be bool"),
-        (lambda sd, x: sd.max(x, x), ArgumentError, "fixed setting"),
+        (lambda sd, x: sd.sum(x, x), ArgumentError, "fixed setting"),
         (lambda sd, x: bool(x > 0), DTypeError, "sd.where"),
         (lambda sd, x: np.asarray(x), DTypeError, "eval"),
         (lambda sd, x: np.sum(x), DTypeError, "eval"),
@@ -309,7 +308,7 @@ def test_summary_and_html(sd):
 
 
 def test_methods_show_their_signatures(sd):
-    assert str(inspect.signature(sd.nn.softmax)) == "(x, axis=-1, *, name=None)"
+    assert str(inspect.signature(sd.nn.softmax)) == "(x, axis=-1, mask=None, *, name=None)"
     assert list(inspect.signature(sd.constant("c", 1).sum).parameters) == ["axis", "keepdims", "name"]
 
 

@@ -207,3 +207,15 @@ def test_invalid_data(sd, row):
 def test_errors_on_the_defining_line(sd, function, error, message):
     with pytest.raises(error, match=message):
         function(sd, sd.placeholder("x", (2, 3)))
+
+
+@pytest.mark.parametrize("name", ["eigh", "eig", "svd"])
+def test_gradients_that_a_tie_hides_are_never_made_up(sd, name):
+    x = sd.placeholder("x", (2, 2))
+    parts = getattr(sd.linalg, name)(x)
+    values, vectors = parts[1::-1] if name == "svd" else parts
+    first, feeds = sd.grad(values**2, x), {"x": 3 * np.eye(2)}
+    np.testing.assert_allclose(first.eval(feeds), 6 * np.eye(2), atol=1e-5)
+    assert np.isnan(sd.grad(first, x).eval(feeds)).all()
+    with pytest.raises(RangeError, match="Break the tie"):
+        sd.grad(vectors * values, x).eval(feeds)

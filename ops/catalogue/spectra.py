@@ -6,7 +6,7 @@ JAX's divide by the gap between the values.
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -23,27 +23,86 @@ from samediff.ops.catalogue.matrices import (
     square,
     symmetric,
 )
-from samediff.ops.context import Context
+from samediff.ops.context import Context, Effects
+from samediff.ops.function import Out
 
 if TYPE_CHECKING:
     from samediff.graph.variable import SDVariable
 
 
-class Svd(MatrixFunction[Any]):
+class Spectrum(MatrixFunction[Out], register=False):
+    """Values, perhaps with their vectors. Where values repeat, it refuses gradients that it cannot know."""
+
+    takes_missing_gradients = True
+    values_position: ClassVar[int] = 0
+
+    def tied(self, values: Array, x: Array) -> Array:
+        """Which values equal another, to within rounding."""
+        row = values[..., None, :]
+        return (jnp.abs(row - row.mT) <= _noise(values, x)).sum(-1) > 1
+
+    def vjp(self, x: Array, *, ctx: Context) -> tuple[Any, Callable[[Any], Array]]:
+        def forward(x: Array) -> tuple[Any, Effects]:
+            inner = ctx.without_effects()
+            return self.forward(x, ctx=inner), inner.effects
+
+        out, derived, effects = jax.vjp(forward, x, has_aux=True)
+        ctx.absorb(effects)
+
+        def pullback(grad: Any) -> Array:
+            outputs, grads = (list(each) if isinstance(out, tuple) else [each] for each in (out, grad))
+            filled = [jnp.zeros_like(o) if g is None else g for o, g in zip(outputs, grads, strict=True)]
+            position = self.values_position if len(outputs) > 1 else 0
+            felt = self.tied(outputs[position], x) & (filled[position] != 0)
+            if any(g is not None for n, g in enumerate(grads) if n != position):
+                ctx.check(~felt, _TIE)
+            by_matrix = jnp.expand_dims(felt.any(range(x.ndim - 2, felt.ndim)), (-2, -1))
+            result: Array = derived(tuple(filled) if isinstance(out, tuple) else filled[0])[0]
+            return result + _without_slope(x, by_matrix)
+
+        return out, pullback
+
+
+_TIE = (
+    "The loss uses both a repeated value and the vectors, so its gradient cannot be known from them. "
+    "Break the tie, for example by adding small, different numbers to the diagonal."
+)
+
+
+@jax.custom_jvp
+def _without_slope(x: Array, undefined: Array) -> Array:
+    """Zeros, whose derivative is NaN where it is `undefined`."""
+    return jnp.zeros_like(x)
+
+
+@_without_slope.defjvp
+def _without_slope_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Any]) -> tuple[Array, Array]:
+    return _without_slope(*primals), tangents[0] * jnp.where(primals[1], jnp.nan, 0)
+
+
+class Svd(Spectrum[Any]):
     """`(u, s, vh)` for which `u @ diag(s) @ vh` is `x` [..., m, n], or with `compute_uv=False`, `s` alone.
 
     With k = min(m, n), `s` [..., k] descends. `u` is [..., m, m] and `vh` [..., n, n], completed as by `qr`,
     or with `full_matrices=False`, [..., m, k] and [..., k, n]. The largest element of each of the first k
     columns of `u` is positive (the first, if several are within 0.1%).
 
-    At repeated or zero values, gradients are finite, with the limits given for `eigh`; that of `u @ vh` is
-    right at repeated values too. With `compute_uv=False`, a value of exactly 0 has slope 0.
+    Repeated values, and zero values of a matrix that is not square, have the limits given for `eigh`; the
+    gradient of `u @ vh` is right at repeated ones. With `compute_uv=False`, a value of 0 has slope 0.
     """
 
     full_matrices: bool = True
     compute_uv: bool = True
 
-    def forward(self, x: Array) -> Array | tuple[Array, ...]:
+    values_position = 1
+
+    def tied(self, values: Array, x: Array) -> Array:
+        # The longer side of the matrix has further vectors, whose value is 0.
+        return super().tied(values, x) | (
+            (values <= _noise(values, x)[..., 0]) & (x.shape[-1] != x.shape[-2])
+        )
+
+    def forward(self, x: Array, *, ctx: Context) -> Array | tuple[Array, ...]:
         matrix_shape(x)
         if not self.compute_uv:
             return _singular_values(x)
@@ -87,23 +146,23 @@ def _singular_values_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple
     return s, jnp.where(s == 0, 0, (u * (tangents[0] @ v)).sum(-2))
 
 
-class Eigh(MatrixFunction[tuple["SDVariable", ...]]):
+class Eigh(Spectrum[tuple["SDVariable", ...]]):
     """`(values, vectors)` of the symmetric `x` [..., n, n]: ascending [..., n], and columns [..., n, n].
 
     The vectors have length 1, and the largest element of each is positive (the first, if several are within
     0.1%). It is an error if `x` is not symmetric to about 0.1%. The gradient is symmetric.
 
-    Where values are equal to within rounding, their vectors are an arbitrary basis of one space, and
-    gradients do not turn them within it. That is right for the first derivative of a symmetric function of
-    those values, or of a function of the space. It omits a term from their second derivatives, and from the
-    gradient of a matrix rebuilt as `vectors @ diag(f(values)) @ vectors.T`. `expm` and `pinv` are exact.
+    Where values are equal to within rounding, their vectors are an arbitrary basis of one space. A symmetric
+    function of those values, or a function of that space, has its true gradient. A loss that uses both those
+    values and the vectors is an error there, and second derivatives of those values are NaN. `expm` and
+    `pinv` have no such limit.
     """
 
     def forward(self, x: Array, *, ctx: Context) -> tuple[Array, Array]:
         return _eigh(symmetric(x, ctx))
 
 
-class Eigvalsh(MatrixFunction):
+class Eigvalsh(Spectrum):
     """The ascending eigenvalues [..., n] of the symmetric `x` [..., n, n]: the first output of `eigh`."""
 
     def forward(self, x: Array, *, ctx: Context) -> Array:
@@ -133,7 +192,7 @@ def _eigenvalues_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Arr
     return values, (vectors * (tangents[0] @ vectors)).sum(-2)
 
 
-class Eig(MatrixFunction[tuple["SDVariable", ...]]):
+class Eig(Spectrum[tuple["SDVariable", ...]]):
     """`(values, vectors)` of `x` [..., n, n], with a last axis (re, im): [..., n, 2] and [..., n, n, 2].
 
     The values ascend by their real parts, and then by their imaginary ones. The vectors are the columns. They
@@ -141,7 +200,10 @@ class Eig(MatrixFunction[tuple["SDVariable", ...]]):
     0.1%). Repeated values are treated as by `eigh`. Without n independent vectors, there is no gradient.
     """
 
-    def forward(self, x: Array) -> tuple[Array, Array]:
+    def tied(self, values: Array, x: Array) -> Array:
+        return super().tied(lax.complex(values[..., 0], values[..., 1]), x)[..., None]
+
+    def forward(self, x: Array, *, ctx: Context) -> tuple[Array, Array]:
         values, vectors = _eig(square(x))
         return as_pairs(values), as_pairs(vectors)
 
