@@ -1,17 +1,19 @@
 """What samediff adds to JAX: in a call, in building a graph, and in importing."""
 
+import functools
 import subprocess
 import sys
 import time
 
 import jax
 import numpy as np
-from timing import best_seconds, print_header, print_row
+from timing import best_seconds, print_header, print_row, repeated
 
 from samediff import SameDiff
 
 CALLS = 5000
 CHAIN = 10_000
+ROUNDS = 6
 IMPORT = "import time, jax.numpy; t = time.perf_counter(); import samediff; print(time.perf_counter() - t)"
 
 
@@ -31,14 +33,9 @@ def call_microseconds(rounds):
     for call in calls.values():
         np.testing.assert_allclose(call(), calls["jax.jit"](), rtol=1e-3)
 
-    def repeated(call):
-        def run():
-            for _ in range(CALLS):
-                call()
-
-        return run
-
-    seconds = best_seconds({name: repeated(call) for name, call in calls.items()}, rounds)
+    seconds = best_seconds(
+        {name: functools.partial(repeated(call), CALLS) for name, call in calls.items()}, rounds
+    )
     return {name: total / CALLS * 1e6 for name, total in seconds.items()}
 
 
@@ -61,3 +58,7 @@ def report(rounds):
     print_header("Job", "seconds")
     print_row(f"Build a chain of {CHAIN:,} ops and its gradient graph", f"{chain_seconds():.2f}")
     print_row("Import samediff after JAX", f"{min(imports):.2f}")
+
+
+if __name__ == "__main__":
+    report(ROUNDS)

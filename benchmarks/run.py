@@ -1,52 +1,97 @@
-"""Times `fit` beside hand-written JAX and PyTorch, then the overheads. Run nothing else meanwhile."""
+"""Times `fit` beside hand-written JAX and PyTorch. Run nothing else meanwhile.
+
+With no options, it goes on to the overheads.
+"""
 
 import argparse
 import os
 import statistics
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
 
-import jax
 import numpy as np
-import overheads
-import torch
-from timing import best_seconds, print_header, print_row
-from workloads import PEERS, WORKLOADS, SameDiffModel
+import startup
+from steps import step_milliseconds
+from timing import print_header, print_row
+from workloads import CONTENDERS, OURS, WORKLOADS, Workload
 
-CHECKED_STEPS = 4
+DRAWN_SETS = 2
 
-
-def step_milliseconds(workload, peers, rounds):
-    data = workload.data()
-    ours = SameDiffModel(workload, *data)
-    models = {"samediff": ours} | {name: PEERS[name](workload, *data, ours.layers()) for name in peers}
-    # The later steps' losses depend on the updates, so this compares gradients and Adam as well.
-    losses = {name: model.mean_loss(CHECKED_STEPS) for name, model in models.items()}
-    for name in peers:
-        np.testing.assert_allclose(losses["samediff"], losses[name], rtol=1e-4, err_msg=f"{name} disagrees")
-    seconds = best_seconds({name: model.epoch for name, model in models.items()}, rounds, pause=0.2)
-    return {name: total / workload.steps * 1e3 for name, total in seconds.items()}
+Row = tuple[str, Mapping[str, float]]  # a title, and the cost of each contender that did not fail
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workloads", nargs="*", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--no-torch-compile", action="store_true", help="it needs a C++ compiler")
-    parser.add_argument("--rounds", type=int, default=6)
-    options = parser.parse_args()
-    peers = [name for name in PEERS if not (options.no_torch_compile and name == "torch.compile")]
+def chosen_workloads(names: Sequence[str], seed: int | None) -> dict[str, Workload]:
+    """The workloads at their listed sizes, and with a `seed`, at drawn ones too."""
+    chosen = {}
+    for name in names:
+        chosen[name] = WORKLOADS[name]
+        if seed is not None:
+            rng = np.random.default_rng([seed, *name.encode()])  # the same whichever others are chosen
+            for _ in range(DRAWN_SETS):
+                resized = WORKLOADS[name].resized(rng)
+                chosen[f"{name}: {resized.sizes()}"] = resized
+    return chosen
 
-    device = jax.devices()[0].device_kind
-    print(f"{device}, {os.cpu_count()} cores, JAX {jax.__version__}, PyTorch {torch.__version__}")
-    print_header("ms per step", "samediff", *peers, "speed-up on JAX", "on the fastest peer")
+
+def print_costs(unit: str, names: Sequence[str], rows: Iterable[Row]) -> None:
+    """A table with the best peer's cost divided by ours, so that a ratio above 1 is in our favour."""
+    print_header(unit, *names, f"best peer / {OURS}")
     ratios = []
-    for name in options.workloads:
-        times = step_milliseconds(WORKLOADS[name], peers, options.rounds)
-        ratios.append(
-            [time / times["samediff"] for time in (times["JAX"], min(times[peer] for peer in peers))]
+    for title, costs in rows:
+        peers = [cost for name, cost in costs.items() if name != OURS]
+        ratio = "-"
+        if peers and OURS in costs:
+            ratios.append(min(peers) / costs[OURS])
+            ratio = f"{ratios[-1]:.2f}x"
+        print_row(title, *(f"{costs[name]:.4g}" if name in costs else "fails" for name in names), ratio)
+    if ratios:
+        for title, average in [("geometric mean", statistics.geometric_mean), ("median", statistics.median)]:
+            print_row(title, *[""] * len(names), f"{average(ratios):.2f}x")
+
+
+def report_startups(workloads: Mapping[str, Workload], names: Sequence[str]) -> None:
+    results = {
+        title: {name: result for name in names if (result := startup.measure(workload, name))}
+        for title, workload in workloads.items()
+    }
+    for unit, field in [("seconds to the first step", "seconds"), ("peak resident MB", "peak_megabytes")]:
+        rows = [(title, {name: getattr(row[name], field) for name in row}) for title, row in results.items()]
+        print_costs(unit, names, rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument(
+        "--contenders",
+        nargs="+",
+        choices=CONTENDERS,
+        default=list(CONTENDERS),
+        help="torch.compile needs a C++ compiler",
+    )
+    parser.add_argument("--sizes", type=int, metavar="SEED", help="also draw two other sets of sizes")
+    parser.add_argument(
+        "--startup", action="store_true", help="measure time and memory to the first step instead"
+    )
+    parser.add_argument("--seconds", type=float, default=0.4, help="the rough length of each timed run")
+    parser.add_argument("--rounds", type=int, default=4, help="the number of timed runs; the best counts")
+    options = parser.parse_args()
+    workloads, names = chosen_workloads(options.workloads, options.sizes), options.contenders
+
+    print(f"{os.cpu_count()} cores, JAX {version('jax')}, PyTorch {version('torch')}")
+    if options.startup:
+        report_startups(workloads, names)
+    else:
+        rows = (
+            (title, step_milliseconds(workload, names, options.seconds, options.rounds))
+            for title, workload in workloads.items()
         )
-        print_row(name, *(f"{time:.3g}" for time in times.values()), *(f"{r:.2f}x" for r in ratios[-1]))
-    means = [f"{statistics.geometric_mean(column):.2f}x" for column in zip(*ratios, strict=True)]
-    print_row("geometric mean", *[""] * (1 + len(peers)), *means)
-    overheads.report(options.rounds)
+        print_costs("ms per step", names, rows)
+    if not sys.argv[1:]:
+        subprocess.run([sys.executable, Path(__file__).with_name("overheads.py")], check=True)
 
 
 if __name__ == "__main__":
