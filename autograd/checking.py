@@ -1,6 +1,7 @@
 """`check_gradients`: checks a graph as a whole, and its ops one by one to find those at fault."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -19,16 +20,19 @@ from samediff.compiler.session import Session
 from samediff.core.errors import ArgumentError, DTypeError, GraphError, require_choice, require_count
 from samediff.core.types import FLOAT64, FLOATS, DType, NDArray, TensorType
 from samediff.graph.blame import is_custom, problem_in, user_op
+from samediff.graph.body import Body, BodyOp, ops_inside
 from samediff.graph.building import make_op, stand_in
 from samediff.graph.graph import require_float
 from samediff.graph.nodes import Handle, SameDiffOp, Variable, VariableType
 from samediff.graph.ordering import sequenced
 from samediff.graph.walk import ancestors, sources
+from samediff.ops.catalogue.unary import StopGradient
 from samediff.ops.operands import Kind
 
 # Inputs are checked by elements, smallest first, while their elements times the graph's stay below this.
 _GRAPH_BUDGET = 10**9
 _OP_BUDGET = 10**8  # for one op by itself
+_MAX_BODY_RUNS = 8
 
 
 class Model(Protocol):
@@ -154,6 +158,7 @@ class _Checker:
         self.setting, self.options = setting, options
         self.path = gradient_path(outputs, list(targets))
         self.report = Report()
+        self.stops_inside = False
 
     def run(self) -> Report:
         report = self.report
@@ -187,6 +192,9 @@ class _Checker:
     def _conclude(self, whole: _Outcome, unsure: bool) -> None:
         """Judge the graph, when each of its ops is right by itself."""
         report, order = self.report, len(whole.probes)
+        if self.stops_inside and not whole.error:
+            report.inputs = [check for check in report.inputs if not check.failed]
+            return
         if whole.error:
             report.failures.append(Failure(str(whole.error), order=order))
         elif whole.wrong() and unsure:
@@ -231,6 +239,12 @@ class _Checker:
         alone = make_op(op.op, inputs, op.name, op.origin, op.stream)
         outputs = [cast(output, FLOAT64) for output in alone.outputs if output.type.dtype in FLOATS]
         outcome = self._examine(outputs, targets, point, precision, _OP_BUDGET)
+        if (
+            isinstance(op.op, BodyOp)
+            and (outcome.wrong() or outcome.error)
+            and self._blames_inside(op, values)
+        ):
+            return outcome
         blamed = user_op(op)
         # The gradient of a gradient op is a higher derivative of the user's op.
         order = len(outcome.probes) + (blamed is not op)
@@ -250,6 +264,32 @@ class _Checker:
             slip = likely_slip(probe) if order == 1 else _SECOND_ORDER_SLIP
             self.report.failures.append(Failure(slip, *who, probe.target.name, *probe.worst(), order))
         return outcome
+
+    def _blames_inside(self, op: SameDiffOp, values: Sequence[NDArray]) -> bool:
+        """Check the first runs of the op's bodies. Say whether they account for its wrong gradient."""
+        assert isinstance(op.op, BodyOp)
+        setting = self.setting
+
+        def evaluate(body: Body, values: list[NDArray]) -> list[NDArray]:
+            point = dict(zip(body.parameters, values, strict=True))
+            return setting.program(body.results).inspect(point, setting.words)
+
+        for body, given in itertools.islice(op.op.runs(values, evaluate), _MAX_BODY_RUNS):
+            floats = [v for v in body.parameters if v.type.dtype == FLOAT64 and v not in body.static[1]]
+            results = [result for result in body.results if result.type.dtype == FLOAT64]
+            point = dict(zip(body.parameters, given, strict=True))
+            inner = _Checker(results, dict.fromkeys(floats, FLOAT64), point, setting, self.options).run()
+            if failures := [failure for failure in inner.failures if failure.op]:
+                self.report.failures += failures
+                return True
+        if any(isinstance(inner, StopGradient) for inner in ops_inside(op.op)):
+            self.stops_inside = True
+            self.report.notes.append(
+                f"{op.name!r} stops a gradient inside, where finite differences do not, so its body was "
+                "checked by itself."
+            )
+            return True
+        return False
 
     def _vjp_disagrees(
         self, op: SameDiffOp, targets: Sequence[Variable], point: Mapping[Variable, NDArray]

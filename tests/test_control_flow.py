@@ -196,6 +196,28 @@ def test_hand_written_rules_hold_inside_bodies_at_every_order(sd):
     assert list(sd.output({"x": 2.1}, y, first, sd.grad(first, x)).values()) == [16, 32, 48]
 
 
+def test_the_checker_looks_inside_bodies(sd):
+    class Cube(DifferentialFunction):
+        x: Operand
+
+        def forward(self, x):
+            return x**3
+
+        def gradient(self, grad, out, x):
+            return -grad * 3 * x**2
+
+    def step(state, item):
+        return sd.if_cond(item > 0, lambda: sd.apply(Cube(state, name="cube")), lambda: state * item), None
+
+    x = sd.placeholder("x", (3,))
+    report = check_gradients(
+        sd, {"x": [-0.9, -1.2, 1]}, outputs=sd.scan(step, 1.0, x)[0], raise_on_failure=False
+    )
+    assert report.faulty_ops == ["cube"]
+    stopped, _ = sd.scan(lambda s, v: (s * sd.stop_gradient(v) + v, None), 1.0, x)
+    assert "stops a gradient inside" in str(check_gradients(sd, {"x": [1, 2, 3]}, outputs=stopped))
+
+
 def test_loops_stay_rolled(compilations):
     for length in (3, 3000):
         sd = SameDiff()

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from jax import Array, lax
@@ -11,8 +11,8 @@ from samediff.autograd.gradients import or_zeros
 from samediff.autograd.reverse import gradient_graph
 from samediff.control_flow.running import Runner, run
 from samediff.core.errors import ShapeError
-from samediff.core.types import TensorType
-from samediff.graph.body import Body, BodyOp, joined_type
+from samediff.core.types import NDArray, TensorType
+from samediff.graph.body import Body, BodyOp, Evaluate, joined_type
 from samediff.graph.building import stand_in
 from samediff.ops.context import Check, Context
 from samediff.ops.operands import ConditionOperand, Operand
@@ -55,6 +55,10 @@ class IfCond(BodyOp):
         results, checks = lax.cond(condition.reshape(()), run_first, run_second)
         ctx.effects.checks.extend(checks)
         return tuple(results)
+
+    def runs(self, inputs: Sequence[NDArray], evaluate: Evaluate) -> Iterator[tuple[Body, list[NDArray]]]:
+        condition, captured = self.arguments(inputs)
+        yield self.if_true if condition.all() else self.if_false, list(captured)
 
     def gradient(
         self,

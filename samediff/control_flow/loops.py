@@ -1,7 +1,7 @@
 """The ops behind `sd.scan` and `sd.while_loop`. Both stay rolled, and so do their gradients."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -11,8 +11,8 @@ from jax import Array, lax
 from samediff.control_flow.reversal import Reversal
 from samediff.control_flow.running import Runner, all_passed, run
 from samediff.core.errors import GraphError, ShapeError
-from samediff.core.types import BOOL, INT32, TensorType
-from samediff.graph.body import Body, BodyOp, joined_type
+from samediff.core.types import BOOL, INT32, NDArray, TensorType
+from samediff.graph.body import Body, BodyOp, Evaluate, joined_type
 from samediff.ops.context import Check, Context
 from samediff.ops.operands import IndexOperand, Operand
 
@@ -101,6 +101,15 @@ class Loop(BodyOp, register=False):
                 ~last.going, f"Its condition is still true after max_iterations={length}. Raise the limit."
             )
         return (*last.state, *[last.done] * (self.condition is not None), *last.stacks)
+
+    def runs(self, inputs: Sequence[NDArray], evaluate: Evaluate) -> Iterator[tuple[Body, list[NDArray]]]:
+        state, items, captured, _ = self.arguments(inputs)
+        for position in range(self._length(items) or 0)[:: -1 if self.reverse else 1]:
+            if self.condition and not evaluate(self.condition, [*state, *captured])[0].all():
+                return
+            values = [*state, *(np.asarray(item[position]) for item in items), *captured]
+            yield self.body, values
+            state = evaluate(self.body, values)[: len(state)]
 
     def require_gradient(self) -> None:
         if self.condition and self.length is None:

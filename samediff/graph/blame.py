@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from samediff.core.errors import error_class, reason
+from samediff.graph.body import ops_inside
 from samediff.graph.nodes import SameDiffOp
 from samediff.ops import registry
-from samediff.ops.backward import Backward, Wrapper
+from samediff.ops.backward import Backward
 
 
 def describe(op: SameDiffOp, values: Sequence[Any] | None = None) -> str:
@@ -48,7 +49,7 @@ def blaming(op: SameDiffOp, values: Sequence[Any] | None = None) -> Iterator[Non
 
 def is_custom(op: SameDiffOp) -> bool:
     """Whether the op runs a user's code."""
-    return registry.defined_in(type(op.op.innermost() if isinstance(op.op, Wrapper) else op.op)) is not None
+    return any(registry.defined_in(type(inner)) for inner in ops_inside(op.op))
 
 
 def user_op(op: SameDiffOp) -> SameDiffOp:

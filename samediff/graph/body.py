@@ -2,16 +2,17 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from samediff.core.errors import DTypeError, ShapeError
 from samediff.core.origin import Origin
-from samediff.core.types import DType, TensorType
+from samediff.core.types import DType, NDArray, TensorType
 from samediff.graph.nodes import SameDiffOp, Variable
 from samediff.graph.static import static_graph, static_inputs, traced_inputs
 from samediff.graph.walk import ancestors
 from samediff.ops import DifferentialFunction
+from samediff.ops.backward import Wrapper
 from samediff.ops.operands import Kind
 
 if TYPE_CHECKING:
@@ -54,6 +55,10 @@ class Body:
         return f"<Body of {len(self.ops)} ops>"
 
 
+# Gives the results of a body for values of its parameters.
+Evaluate: TypeAlias = Callable[[Body, list[NDArray]], list[NDArray]]
+
+
 class FunctionDefinition(NamedTuple):
     """A reusable piece of graph. Its body's last parameters stand for the `captured` variables."""
 
@@ -88,11 +93,24 @@ class BodyOp(DifferentialFunction[tuple["SDVariable", ...]], register=False):
                     kinds[position] = Kind.STATIC
         return tuple(kinds)
 
+    def runs(self, inputs: Sequence[NDArray], evaluate: Evaluate) -> Iterator[tuple[Body, list[NDArray]]]:
+        """Each run of a body that gives results, with the values of its parameters, for these inputs."""
+        raise NotImplementedError
+
     def has_effects(self) -> bool:
         return any(body.effects for body in self.bodies())
 
     def inner_dtypes(self) -> list[DType]:
         return [dtype for body in self.bodies() for dtype in body.dtypes]
+
+
+def ops_inside(op: DifferentialFunction[Any]) -> Iterator[DifferentialFunction[Any]]:
+    """The op inside any wrappers, and all ops that its bodies hold, at any depth."""
+    op = op.innermost() if isinstance(op, Wrapper) else op
+    yield op
+    for body in op.bodies() if isinstance(op, BodyOp) else ():
+        for inner in body.ops:
+            yield from ops_inside(inner.op)
 
 
 def joined_type(first: TensorType, second: TensorType, problem: str) -> TensorType:
