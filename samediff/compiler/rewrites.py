@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from samediff.graph.building import derive
-from samediff.graph.nodes import SameDiffOp, Variable
+from samediff.graph.nodes import AppliedRewrite, SameDiffOp, Variable
 from samediff.graph.ordering import sequenced
 from samediff.graph.patterns import Pattern, rebuild
 from samediff.graph.walk import ancestors
@@ -115,6 +115,8 @@ class _Rewriter:
                 result = self._build(replacement, op)
                 assert result.producer is not None
                 result.producer.waits_for += tuple(v for matched in found.ops for v in matched.waits_for)
+                applied = AppliedRewrite(rule.__name__, tuple(matched.name for matched in found.ops))
+                result.producer.rewrites += (*(r for matched in found.ops for r in matched.rewrites), applied)
                 return (result,)
         return op.outputs
 

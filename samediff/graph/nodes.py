@@ -7,7 +7,7 @@ and why gradients and rewrites can be built on top of a graph without being adde
 
 import enum
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from samediff.core.origin import Origin
 from samediff.core.types import TensorType
@@ -57,6 +57,13 @@ class Variable:
         return f"{self.name!r} {self.type}"
 
 
+class AppliedRewrite(NamedTuple):
+    """A rule of the compiler, and the names of the user's ops that it has replaced."""
+
+    rule: str
+    op_names: tuple[str, ...]
+
+
 @dataclass(eq=False, repr=False, slots=True)
 class SameDiffOp:
     """One use of an op in a graph.
@@ -74,6 +81,7 @@ class SameDiffOp:
     draws: bool = False
     waits_for: tuple[Variable, ...] = ()
     awaited_by: "tuple[SameDiffOp, ...]" = ()
+    rewrites: tuple[AppliedRewrite, ...] = ()  # those that have made this record
 
     @property
     def name(self) -> str:
