@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import re
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, dataclass_transform
 
 import jax
@@ -220,6 +220,14 @@ def _foreign_name(cls: type[DifferentialFunction[Any]], library: str, column: st
 def _typed(value: Any) -> Any:
     """1, 1.0 and True are equal in Python, but as attributes they can give different dtypes."""
     return tuple(map(_typed, value)) if isinstance(value, tuple) else (type(value), value)
+
+
+def hint_parts(hint: Any) -> Iterator[Any]:
+    """Every type that an annotation mentions."""
+    yield typing.get_origin(hint) or hint
+    for part in typing.get_args(hint):
+        if not isinstance(part, list):
+            yield from hint_parts(part)
 
 
 def _read_fields(cls: type[DifferentialFunction[Any]]) -> tuple[Field, ...]:

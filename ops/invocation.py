@@ -206,8 +206,12 @@ def as_tuples(value: Any) -> Any:
 
 
 def _call(method: Any, ctx: Context, *args: Any) -> Any:
-    wants_context = _wants_context(getattr(method, "__func__", method))
-    return method(*args, ctx=ctx) if wants_context else method(*args)
+    return method(*args, ctx=ctx) if wants_context(method) else method(*args)
+
+
+def wants_context(method: Any) -> bool:
+    """Whether a method of an op declares `ctx`."""
+    return _wants_context(getattr(method, "__func__", method))
 
 
 @functools.cache

@@ -37,6 +37,7 @@ def overloaded(
     usual: Callable[..., DifferentialFunction[Out]],
     other: Callable[..., DifferentialFunction[Out]],
     means_other: Callable[[Sequence[object]], bool],
+    when: str,
 ) -> Callable[..., Out]:
     """A method for two ops that share a name in Java. Its positional arguments say which is meant."""
     first = method(usual)
@@ -46,6 +47,5 @@ def overloaded(
         is_other = means_other(args) and set(kwargs) <= {"name"}
         return apply_class(self._graph, other if is_other else usual, *args, **kwargs)
 
-    given = ", ".join(field.name for field in cast(OpClass, other).input_fields())
-    call.__doc__ = f"{inspect.getdoc(usual)}\n\nGiven only ({given}): {inspect.getdoc(other)}"
+    call.__doc__ = f"{inspect.getdoc(usual)}\n\n{when}"
     return call

@@ -24,7 +24,7 @@ def explain_failure(step: Step, given: Mapping[Variable, Any], words: NDArray, r
         return variable in values and not np.isfinite(values[variable]).all()
 
     # Only what reaches a result matters, so walk back from one for as long as an input is bad too.
-    culprit = next(filter(is_bad, [*step.losses, *step.grads.values()]), None)
+    culprit = next(filter(is_bad, [*step.losses, *step.computed]), None)
     if culprit is None:
         raise NonFiniteError(
             "A gradient or a weight has grown too large. Scale the data, or try a lower learning rate."

@@ -15,6 +15,7 @@ from samediff.ops.backward import Backward
 from samediff.ops.catalogue.linalg import Linear, Matmul
 from samediff.ops.context import RandomSource
 from samediff.training.objective import Objective
+from samediff.training.sparse import Rows, row_gradients
 from samediff.training.state import update_dtype
 from samediff.training.updaters import Updater
 
@@ -45,7 +46,16 @@ class Step:
         self.trained = list(self.grads)
         self.direction = updater.direction()
         self.objective = Objective(self.losses)
-        self.program = session.program([*self.objective.variables, *self.grads.values()], training=True)
+        # Tables of which only the rows that were looked up are updated.
+        self.sparse: dict[Variable, list[Rows]] = {}
+        if updater.is_plain and session.allow_helpers:
+            self.sparse = {v: rows for v, grad in self.grads.items() if (rows := row_gradients(v, grad))}
+        lookups = [rows for parts in self.sparse.values() for rows in parts]
+        # The gradients that a step computes.
+        self.computed = [grad for variable, grad in self.grads.items() if variable not in self.sparse]
+        self.computed += [rows.grad for rows in lookups]
+        outputs = [*self.objective.variables, *self.computed, *(rows.ids for rows in lookups)]
+        self.program = session.program(outputs, training=True)
         # Where the data decides sizes, these segments run before each step to find them.
         self.sizing: Segments | None = None
         if self.program.carried:
@@ -78,18 +88,24 @@ class Step:
         result = self.program.run({**given, **self.values(carry)}, random, prints=True)
         values = dict(zip(self.program.outputs, result.outputs, strict=True))
         report = self.objective.report(values, examples)
-        grads = [values[grad].astype(update_dtype(variable)) for variable, grad in self.grads.items()]
+        grads = {grad: values[grad].astype(update_dtype(grad)) for grad in self.computed}
 
         def update(carry: Carry) -> Carry:
             weights, states = [], []
-            for old, grad, state in zip(carry.weights, grads, carry.updater_states, strict=True):
-                direction, state = self.direction.update(grad, state, old)
-                weights.append((old - rate.astype(grad.dtype) * direction).astype(old.dtype))
+            for variable, old, state in zip(self.trained, carry.weights, carry.updater_states, strict=True):
+                step = rate.astype(update_dtype(variable))
+                if variable in self.sparse:
+                    for ids, grad in self.sparse[variable]:
+                        old = old.at[values[ids]].subtract(step * grads[grad])
+                    weights.append(old)
+                else:
+                    direction, state = self.direction.update(grads[self.grads[variable]], state, old)
+                    weights.append((old - step * direction).astype(old.dtype))
                 states.append(state)
             written = zip(self.program.written, carry.written, strict=True)
             return Carry(weights, states, [result.stores.get(variable, old) for variable, old in written])
 
-        sound = result.passed() & jnp.isfinite(sum(map(_probe, self.grads.values(), grads), report[0].sum()))
+        sound = result.passed() & jnp.isfinite(sum(map(_probe, grads, grads.values()), report[0].sum()))
         if any(weights.dtype == jnp.float16 for weights in carry.weights):  # easily overflowed by a step
             sound &= jnp.array([jnp.isfinite(weights).all() for weights in update(carry).weights]).all()
         # A branch updates in place, where selecting each value would make XLA copy the state.

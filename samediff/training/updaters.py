@@ -4,7 +4,7 @@ import dataclasses
 import math
 import numbers
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import optax
 
@@ -16,6 +16,9 @@ class Updater:
     """The base of the updaters. Each step moves a weight by `-learning_rate * direction`."""
 
     learning_rate: float = 1e-3
+
+    # Whether the direction is the gradient itself, so that a row with no gradient need not be touched.
+    is_plain: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         self._require("learning_rate", lambda rate: 0 <= rate < math.inf, "a finite number, 0 or more")
@@ -37,6 +40,8 @@ class Updater:
 @dataclasses.dataclass(frozen=True)
 class Sgd(Updater):
     """Plain gradient descent: `w -= learning_rate * gradient`."""
+
+    is_plain = True
 
     def direction(self) -> Any:
         return optax.identity()

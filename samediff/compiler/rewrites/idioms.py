@@ -1,0 +1,1 @@
+"""Rules that recognise layers which are written out by hand."""
