@@ -1,5 +1,6 @@
 """What the manual says can be run, runs."""
 
+import csv
 import re
 import runpy
 import shutil
@@ -9,9 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from samediff import namespaces
+from samediff.namespaces import BaseOps
+from samediff.namespaces.binding import Namespace
 
 ROOT = Path(__file__).parents[1]
+REFERENCE = ROOT / "docs/reference"
+JAVA_METHODS = ROOT.parent / "shared/reference/ops.tsv"
 PAGES = [
     page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()
 ]
@@ -24,12 +28,36 @@ def test_examples(page, tmp_path, monkeypatch):
     assert {"sd", "ctx"} & set(runpy.run_path("example.py"))
 
 
-def test_the_catalogue_page_lists_every_method(sd):
-    rows = re.findall(r"^\| `sd\.?(\w*)` \| (.*) \|$", (ROOT / "docs/ops.md").read_text(), re.MULTILINE)
-    assert len(rows) == 6
-    for attribute, listed in rows:
-        namespace = type(getattr(sd, attribute)) if attribute else namespaces.BaseOps
-        assert re.findall(r"`(\w+)`", listed) == [name for name in vars(namespace) if name[0] != "_"]
+def test_the_reference_is_up_to_date():
+    pages = runpy.run_path(str(REFERENCE / "generate.py"))["pages"]()
+    written = {page.name: page.read_text(encoding="utf-8") for page in REFERENCE.glob("*.md")}
+    stale = sorted(name for name in pages | written if pages.get(name) != written.get(name))
+    assert not stale, "Run python docs/reference/generate.py"
+
+
+def test_the_reference_has_every_method(sd):
+    guide = (ROOT / "docs/ops.md").read_text()
+    classes = {name: type(value) for name, value in vars(sd).items() if isinstance(value, Namespace)}
+    for name, namespace in (classes | {"sd": BaseOps}).items():
+        indexed = re.findall(r"\[`(\w+)`\]\(#", (REFERENCE / f"{name}.md").read_text())
+        assert sorted(indexed) == [each for each in dir(namespace) if not each.startswith("_")]
+        assert f"(reference/{name}.md)" in guide
+
+
+@pytest.mark.skipif(
+    not JAVA_METHODS.exists(), reason="Java's methods are listed in ../shared/reference/ops.tsv"
+)
+def test_every_java_method_is_here_or_named_as_left_out(sd):
+    with JAVA_METHODS.open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+    missing = {}
+    for row in rows:
+        namespace = sd if row["namespace"] == "base" else getattr(sd, row["namespace"])
+        if not callable(getattr(namespace, row["python_name"], None)):
+            missing[row["namespace"], row["python_name"]] = row["java_name"]
+    assert set(missing) == {("base", "create_view"), ("base", "switch_op"), ("base", "merge")}
+    left_out = (ROOT / "docs/java.md").read_text().split("## Left out")[1].split("\n## ")[0]
+    assert all(f"`{name}`" in left_out for name in missing.values())
 
 
 def test_the_quickstart(tmp_path, monkeypatch):

@@ -18,7 +18,7 @@ _SATURATED = 1000
 
 
 class LeakyRelu(FloatUnary):
-    """`x` where it is positive, and `alpha * x` elsewhere."""
+    """`x` where it is positive, and `alpha * x` elsewhere. Its slope at 0 is `alpha`."""
 
     alpha: float = 0.01
 
@@ -53,7 +53,7 @@ def _require_fit(what: str, part: Array, x: Array) -> None:
 
 
 class Elu(FloatUnary):
-    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere. Its slope at 0 is `alpha`."""
 
     alpha: float = 1.0
 
@@ -62,7 +62,11 @@ class Elu(FloatUnary):
 
 
 class Gelu(FloatUnary):
-    """`x` times the normal distribution function of `x`. `approximate` may be "tanh" or "sigmoid"."""
+    """`x` times the normal distribution function of `x`.
+
+    `approximate="tanh"` gives `x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3)))`, and "sigmoid" gives
+    `x * sigmoid(1.702 * x)`.
+    """
 
     approximate: Literal["none", "tanh", "sigmoid"] = "none"
 
@@ -123,7 +127,7 @@ class RectifiedTanh(FloatUnary):
 
 
 class HardTanh(FloatUnary):
-    """`x` limited to the range from -1 to 1."""
+    """`x` limited to the range from -1 to 1. Its slope at -1 and 1 is 1."""
 
     def forward(self, x: Array) -> Array:
         return clip(x, -1, 1)
@@ -152,7 +156,7 @@ class Crelu(DifferentialFunction):
 
 
 class Selu(FloatUnary):
-    """The scaled exponential linear unit of self-normalising networks."""
+    """About `1.0507 * elu(x, alpha=1.6733)`: the scaled unit of self-normalising networks."""
 
     forward = staticmethod(jax.nn.selu)
 

@@ -166,7 +166,7 @@ class Step(Broadcasting):
 
 
 class Where(Broadcasting):
-    """`x` where `condition` is true and `y` elsewhere.
+    """`x` where the bool `condition` is true and `y` elsewhere. All three broadcast.
 
     What is not selected adds exactly zero to gradients, even if the elementwise ops that made it gave NaN.
     """
@@ -180,7 +180,7 @@ class Where(Broadcasting):
 
 
 class Not(Elementwise):
-    """Whether `x` is false."""
+    """Whether the bool `x` is false."""
 
     x: ConditionOperand
 
@@ -262,18 +262,18 @@ class Gte(Comparison):
 
 
 class And(Logical):
-    """Whether both are true."""
+    """Whether both bools are true. For the bits of integers, see `sd.bitwise`."""
 
     forward = staticmethod(jnp.logical_and)
 
 
 class Or(Logical):
-    """Whether either is true."""
+    """Whether either of two bools is true."""
 
     forward = staticmethod(jnp.logical_or)
 
 
 class Xor(Logical):
-    """Whether exactly one is true."""
+    """Whether exactly one of two bools is true."""
 
     forward = staticmethod(jnp.logical_xor)

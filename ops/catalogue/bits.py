@@ -115,7 +115,7 @@ class RightShiftCyclic(LeftShiftCyclic):
 
 
 class BitsHammingDistance(Distance):
-    """The number of bits that differ between integers, with the options of `euclidean_distance`."""
+    """The number of bits that differ between integers, with the options of `sd.math.euclidean_distance`."""
 
     x: ValueOperand
     y: ValueOperand

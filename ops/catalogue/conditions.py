@@ -111,7 +111,7 @@ class MatchConditionCount(MatchingReduction):
 
 
 class LastIndex(MatchingReduction):
-    """The position along `axis` of the last element that meets a condition of `match_condition`, or -1.
+    """The position along `axis` of the last element that meets a condition of `sd.match_condition`, or -1.
 
     Several axes, or all for None, count as one flattened axis.
     """
@@ -125,7 +125,7 @@ class LastIndex(MatchingReduction):
 
 
 class FirstIndex(LastIndex):
-    """The position along `axis` of the first element that meets a condition of `match_condition`, or -1.
+    """The position along `axis` of the first element that meets a condition of `sd.match_condition`, or -1.
 
     Several axes, or all for None, count as one flattened axis.
     """

@@ -38,7 +38,8 @@ class CrossEntropy(TermwiseLoss, register=False):
 class SigmoidCrossEntropy(CrossEntropy):
     """Binary cross-entropy of `sigmoid(logits)`, for labels from 0 to 1. It is accurate for any logit.
 
-    There is one term for each element. The options are those of `softmax_cross_entropy`.
+    There is one term for each element; `weights` and `reduction` are those of `mean_squared_error`.
+    `label_smoothing` moves each label that share of the way to 0.5.
     """
 
     def terms(self, labels: Array, predictions: Array, pos_weight: Array | None = None) -> Array:

@@ -28,7 +28,7 @@ class MatrixDeterminant(MatrixFunction):
 class Slogdet(MatrixFunction[tuple["SDVariable", ...]]):
     """`(sign, log(abs(determinant)))` of each matrix of `x` [..., n, n], without overflow.
 
-    A singular matrix gives (0, -inf), and has no gradient.
+    A singular matrix gives (0, -inf), and a gradient that is not finite.
     """
 
     def forward(self, x: Array) -> tuple[Array, Array]:

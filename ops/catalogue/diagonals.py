@@ -59,7 +59,8 @@ class Selection(DifferentialFunction, register=False):
 class Diag(Selection):
     """The matrix with the vector `x` on its diagonal. In general, `out[i, j, ..., i, j, ...] = x[i, j, ...]`.
 
-    So it always doubles the axes. `diag_part` reads a diagonal, and `matrix_diag` makes a batch of matrices.
+    So it always doubles the axes. `diag_part` reads a diagonal, and `sd.linalg.matrix_diag` makes a batch of
+    matrices.
     """
 
     def forward(self, x: Array) -> Array:
@@ -69,7 +70,7 @@ class Diag(Selection):
 class DiagPart(Selection):
     """The diagonal of a matrix. In general, `out[i, j, ...] = x[i, j, ..., i, j, ...]`, which undoes `diag`.
 
-    For a batch of matrices, use `matrix_diag_part`.
+    For a batch of matrices, use `sd.linalg.matrix_diag_part`.
     """
 
     def forward(self, x: Array) -> Array:

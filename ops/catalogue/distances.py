@@ -72,7 +72,7 @@ class ManhattanDistance(Distance):
 
 
 class Dot(Distance):
-    """`sum(x * y)`, with the options of `euclidean_distance`. The product of matrices is `mmul`."""
+    """`sum(x * y)`, with the options of `sd.math.euclidean_distance`. NumPy's `dot` is `mmul`."""
 
     x: TotalOperand
     y: TotalOperand

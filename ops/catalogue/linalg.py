@@ -36,7 +36,7 @@ class Matmul(DifferentialFunction):
 
 
 class BatchMmul(DifferentialFunction[tuple["SDVariable", ...]]):
-    """The tuple of the products `a[i] @ b[i]` of two equally long lists, each as by `matmul`."""
+    """The tuple of the products `a[i] @ b[i]` of two equally long lists, each as by `mmul`."""
 
     a: Sequence[NumberOperand]
     b: Sequence[NumberOperand]
@@ -76,8 +76,7 @@ class TensorMmul(DifferentialFunction):
 class Einsum(DifferentialFunction):
     """Sums of products of `operands`, as `numpy.einsum`: the `equation` "ij,jk->ik" is a matrix product.
 
-    Call it as `einsum("ij,jk->ik", a, b)`. Each letter names an axis, and "..." the remaining ones. Letters
-    that the result lacks are summed over.
+    Each letter names an axis, and "..." the remaining ones. Letters that the result lacks are summed over.
     """
 
     operands: Sequence[NumberOperand]

@@ -88,8 +88,9 @@ class LstmLayer(LstmLoop):
     `input_weights` [in, 4n], `recurrent_weights` [n, 4n] and `bias` [4n] hold the gates in the order i, f, g,
     o. Each step sets `c = f * c + i * cell_activation(g)` and `h = o * output_activation(c)`, from
     `initial_h` and `initial_c` [batch, n], or from zeros. `peepholes` [3n] add the old c to i and f, and the
-    new c to o. `cell_clip` limits the size of c, with slope 1 at the limit. Activations are named as in
-    `sd.nn`, or are "identity".
+    new c to o. `cell_clip` limits the size of c, with slope 1 at the limit. An activation is "sigmoid",
+    "hard_sigmoid", "tanh", "hard_tanh", "relu", "leaky_relu", "elu", "softsign" or "softplus", with its
+    defaults in `sd.nn`, or "identity".
 
     With `lengths` [batch], later steps are ignored whatever they hold: their outputs are zero, and the states
     stay as they were. `direction` is "forward", "backward" (from each example's last step) or

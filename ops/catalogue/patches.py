@@ -66,7 +66,7 @@ class ExtractImagePatches(Unfolding):
     """Every `kernel` window of HWC or NHWC images, flattened into the channels of one output pixel.
 
     They are in the order window row, window column, channel. `stride`, `padding` and `dilation` are those of
-    `conv2d`. Padding is filled with zeros.
+    `sd.cnn.conv2d`. Padding is filled with zeros.
     """
 
     def forward(self, x: Array) -> Array:

@@ -68,14 +68,20 @@ class Prod(Reduction):
 
 
 class Max(Reduction):
-    """The largest element over `axis`. Ties share the gradient equally."""
+    """The largest element over `axis`. Ties share the gradient equally.
+
+    An integer after `x` is the axis. To compare each element with 0, write `sd.math.max(x, 0)`.
+    """
 
     def forward(self, x: Array) -> Array:
         return x.max(self.axis, keepdims=self.keepdims)
 
 
 class Min(Reduction):
-    """The smallest element over `axis`. Ties share the gradient equally."""
+    """The smallest element over `axis`. Ties share the gradient equally.
+
+    An integer after `x` is the axis. To compare each element with 0, write `sd.math.min(x, 0)`.
+    """
 
     def forward(self, x: Array) -> Array:
         return x.min(self.axis, keepdims=self.keepdims)
@@ -149,7 +155,7 @@ class SquaredNorm(FloatReduction):
 class Amax(Reduction):
     """The largest absolute value over `axis`; NumPy's `amax` is `sd.max`. Integers give int64.
 
-    Ties share the gradient equally, and a result of 0 has none.
+    Ties share the gradient equally, and at a result of 0 the gradient is 0.
     """
 
     x: TotalOperand
@@ -161,7 +167,7 @@ class Amax(Reduction):
 class Amin(Reduction):
     """The smallest absolute value over `axis`; NumPy's `amin` is `sd.min`. Integers give int64.
 
-    Ties share the gradient equally, and a result of 0 has none.
+    Ties share the gradient equally, and at a result of 0 the gradient is 0.
     """
 
     x: TotalOperand
@@ -222,14 +228,14 @@ class Argmin(Argmax):
 
 
 class Iamax(Argmax):
-    """The position of the first largest absolute value along `axis`, with the options of `argmax`."""
+    """The position of the first largest absolute value along `axis`, with the options of `sd.argmax`."""
 
     def position(self, x: Array, axis: int) -> Array:
         return jnp.argmax(magnitude(x), axis)
 
 
 class Iamin(Argmax):
-    """The position of the first smallest absolute value along `axis`, with the options of `argmax`."""
+    """The position of the first smallest absolute value along `axis`, with the options of `sd.argmax`."""
 
     def position(self, x: Array, axis: int) -> Array:
         return jnp.argmin(magnitude(x), axis)

@@ -102,7 +102,7 @@ class Unique(DifferentialFunction[Any]):
 
 
 class ListDiff(DifferentialFunction[tuple["SDVariable", ...]]):
-    """The elements of the vector `x` that are not in `y`, in order and with repeats, and their positions."""
+    """`(values, positions)` of the elements of the vector `x` that `y` lacks, in order and with repeats."""
 
     x: ComparedOperand
     y: ComparedOperand

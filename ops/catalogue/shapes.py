@@ -216,7 +216,7 @@ class BroadcastTo(DifferentialFunction):
 
 
 class Tile(DifferentialFunction):
-    """`x` repeated `reps` times along each axis."""
+    """`x` repeated `reps[i]` times along each axis `i`, as `numpy.tile`: fewer counts go to the last axes."""
 
     x: Operand
     reps: StaticOperand

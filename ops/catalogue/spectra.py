@@ -30,11 +30,11 @@ if TYPE_CHECKING:
 
 
 class Svd(MatrixFunction[Any]):
-    """`(u, s, vh)` for which `u @ diag(s) @ vh` is `x` [..., m, n], or with `compute_uv=False`, `s` alone.
+    """`(u, s, vh)` of `x` [..., m, n], as `numpy.linalg.svd`, or with `compute_uv=False`, `s` alone.
 
     With k = min(m, n), `s` [..., k] descends. `u` is [..., m, m] and `vh` [..., n, n], completed as by `qr`,
-    or with `full_matrices=False`, [..., m, k] and [..., k, n]. The largest element of each of the first k
-    columns of `u` is positive (the first, if several are within 0.1%).
+    or with `full_matrices=False`, [..., m, k] and [..., k, n], so that `u @ diag(s) @ vh` is `x`. The largest
+    element of each of the first k columns of `u` is positive (the first, if several are within 0.1%).
 
     At repeated or zero values, gradients are finite, with the limits given for `eigh`; that of `u @ vh` is
     right at repeated values too. With `compute_uv=False`, a value of exactly 0 has slope 0.

@@ -34,13 +34,7 @@ def _has_two_variables(arguments: Sequence[object]) -> bool:
 class BaseOps(Namespace):
     """The ops that are methods of `SameDiff` itself."""
 
-    identity = method(unary.Identity)
-    stop_gradient = method(unary.StopGradient)
-    cast_to = method(unary.CastTo)
-    clip_by_value = method(unary.ClipByValue)
-    assign = method(state.Assign)
-    assert_that = method(state.AssertThat)
-    print = method(state.Print)
+    # Comparing and choosing
     eq = method(binary.Eq)
     neq = method(binary.Neq)
     lt = method(binary.Lt)
@@ -49,7 +43,20 @@ class BaseOps(Namespace):
     gte = method(binary.Gte)
     where = overloaded(binary.Where, positions.Argwhere, lambda arguments: len(arguments) == 1)
     where_numpy = method(binary.Where)
-    mmul = method(linalg.Matmul)
+    match_condition = method(conditions.MatchCondition)
+    match_condition_count = method(conditions.MatchConditionCount)
+    replace_where = method(conditions.ReplaceWhere)
+
+    # Elementwise
+    identity = method(unary.Identity)
+    stop_gradient = method(unary.StopGradient)
+    cast_to = method(unary.CastTo)
+    clip_by_value = method(unary.ClipByValue)
+    scalar_max = method(binary.Maximum)
+    scalar_min = method(binary.Minimum)
+    scalar_floor_mod = method(binary.Mod)
+
+    # Reductions
     sum = method(reductions.Sum)
     prod = method(reductions.Prod)
     mean = method(reductions.Mean)
@@ -59,58 +66,86 @@ class BaseOps(Namespace):
     any = method(reductions.Any)
     variance = method(reductions.Variance)
     standard_deviation = method(reductions.StandardDeviation)
-    norm1 = method(reductions.Norm1)
-    norm2 = method(reductions.Norm2)
-    squared_norm = method(reductions.SquaredNorm)
     argmax = method(reductions.Argmax)
     argmin = method(reductions.Argmin)
     cumsum = method(reductions.Cumsum)
     cumprod = method(reductions.Cumprod)
+
+    # Norms
+    norm1 = method(reductions.Norm1)
+    norm2 = method(reductions.Norm2)
+    squared_norm = method(reductions.SquaredNorm)
+    normmax = method(reductions.Amax)
+    clip_by_norm = method(statistics.ClipByNorm)
+
+    # Products
+    mmul = method(linalg.Matmul)
+    batch_mmul = method(linalg.BatchMmul)
+    tensor_mmul = method(linalg.TensorMmul)
+    einsum = einsum
+    dot = method(distances.Dot)
+
+    # Sizes and dtypes
     shape = method(shapes.Shape)
     size = method(shapes.Size)
     size_at = method(shapes.SizeAt)
     rank = method(shapes.Rank)
+    is_numeric_tensor = method(conditions.IsNumericTensor)
+    min_max = method(creation.MinMax)
+
+    # New arrays
     zeros = method(creation.Zeros)
     create = method(creation.Zeros)
     ones = method(creation.Ones)
+    fill = method(shapes.Fill)
     zeros_like = method(shapes.ZerosLike)
     ones_like = method(shapes.OnesLike)
     full_like = method(shapes.FullLike)
     scalar_set = method(shapes.FullLike)
-    fill = method(shapes.Fill)
     range = method(creation.Range)
     linspace = method(creation.Linspace)
-    min_max = method(creation.MinMax)
+    one_hot = method(indexing.OneHot)
+    sequence_mask = method(selection.SequenceMask)
+
+    # Reshaping
     reshape = method(shapes.Reshape)
     set_shape = method(shapes.Reshape)
     flatten = method(rearranging.Flatten)
     flatten_from = method(shapes.FlattenFrom)
+    expand_dims = method(shapes.ExpandDims)
+    squeeze = method(shapes.Squeeze)
     transpose = method(shapes.Transpose)
     permute = method(shapes.Transpose)
     moveaxis = method(rearranging.Moveaxis)
     swapaxes = method(rearranging.Swapaxes)
-    expand_dims = method(shapes.ExpandDims)
-    squeeze = method(shapes.Squeeze)
+
+    # Repeating and reordering
     broadcast_to = method(shapes.BroadcastTo)
     tile = method(shapes.Tile)
+    repeat = method(selection.Repeat)
     reverse = method(shapes.Reverse)
     reverse_sequence = method(rearranging.ReverseSequence)
     roll = method(rearranging.Roll)
+
+    # Joining and splitting
     concat = method(shapes.Concat)
     stack = method(shapes.Stack)
     split = method(shapes.Split)
     split_v = method(rearranging.SplitV)
     unstack = method(rearranging.Unstack)
+    dynamic_partition = method(selection.DynamicPartition)
+    dynamic_stitch = method(selection.DynamicStitch)
+
+    # Slicing and gathering
     slice = method(slicing.Slice)
-    update_slice = method(slicing.UpdateSlice)
     strided_slice = method(slicing.StridedSlice)
-    sort = method(sorting.Sort)
-    argsort = method(sorting.Argsort)
-    searchsorted = method(sorting.Searchsorted)
+    update_slice = method(slicing.UpdateSlice)
     gather = method(indexing.Gather)
-    one_hot = method(indexing.OneHot)
     gather_nd = method(indexing.GatherNd)
     take_along_axis = method(indexing.TakeAlongAxis)
+    boolean_mask = method(selection.BooleanMask)
+
+    # Scattering
     scatter_add = method(scatter.ScatterAdd)
     scatter_sub = method(scatter.ScatterSub)
     scatter_mul = method(scatter.ScatterMul)
@@ -122,7 +157,8 @@ class BaseOps(Namespace):
     scatter_nd_sub = method(scatter.ScatterNdSub)
     scatter_nd_update = method(scatter.ScatterNdUpdate)
     sparse_to_dense = method(scatter.SparseToDense)
-    invert_permutation = method(indexing.InvertPermutation)
+
+    # Segments
     unsorted_segment_sum = method(segments.UnsortedSegmentSum)
     unsorted_segment_mean = method(segments.UnsortedSegmentMean)
     unsorted_segment_sqrt_n = method(segments.UnsortedSegmentSqrtN)
@@ -134,25 +170,18 @@ class BaseOps(Namespace):
     segment_prod = method(selection.SegmentProd)
     segment_max = method(selection.SegmentMax)
     segment_min = method(selection.SegmentMin)
-    boolean_mask = method(selection.BooleanMask)
+
+    # Sorting and searching
+    sort = method(sorting.Sort)
+    argsort = method(sorting.Argsort)
+    searchsorted = method(sorting.Searchsorted)
+    invert_permutation = method(indexing.InvertPermutation)
     unique = method(selection.Unique)
     list_diff = method(selection.ListDiff)
-    dynamic_partition = method(selection.DynamicPartition)
-    dynamic_stitch = method(selection.DynamicStitch)
-    repeat = method(selection.Repeat)
-    sequence_mask = method(selection.SequenceMask)
     nonzero = method(positions.Nonzero)
     argwhere = method(positions.Argwhere)
-    clip_by_norm = method(statistics.ClipByNorm)
-    dot = method(distances.Dot)
-    is_numeric_tensor = method(conditions.IsNumericTensor)
-    match_condition = method(conditions.MatchCondition)
-    match_condition_count = method(conditions.MatchConditionCount)
-    replace_where = method(conditions.ReplaceWhere)
-    normmax = method(reductions.Amax)
-    scalar_floor_mod = method(binary.Mod)
-    scalar_max = method(binary.Maximum)
-    scalar_min = method(binary.Minimum)
-    batch_mmul = method(linalg.BatchMmul)
-    tensor_mmul = method(linalg.TensorMmul)
-    einsum = einsum
+
+    # Effects
+    assign = method(state.Assign)
+    assert_that = method(state.AssertThat)
+    print = method(state.Print)

@@ -7,16 +7,19 @@ from samediff.ops.catalogue import bits
 class Bitwise(Namespace):
     """`sd.bitwise`: the bits of integers."""
 
+    # Comparing bits
     and_ = method(bits.BitwiseAnd)
     or_ = method(bits.BitwiseOr)
     xor = method(bits.BitwiseXor)
     not_ = method(bits.BitwiseNot)
-    left_shift = method(bits.LeftShift)
-    right_shift = method(bits.RightShift)
-    left_shift_cyclic = method(bits.LeftShiftCyclic)
-    right_shift_cyclic = method(bits.RightShiftCyclic)
-    bit_shift = method(bits.LeftShift)
-    bit_shift_right = method(bits.RightShift)
-    bit_rotl = method(bits.LeftShiftCyclic)
-    bit_rotr = method(bits.RightShiftCyclic)
     bits_hamming_distance = method(bits.BitsHammingDistance)
+
+    # Shifts and rotations
+    left_shift = method(bits.LeftShift)
+    bit_shift = method(bits.LeftShift)
+    right_shift = method(bits.RightShift)
+    bit_shift_right = method(bits.RightShift)
+    left_shift_cyclic = method(bits.LeftShiftCyclic)
+    bit_rotl = method(bits.LeftShiftCyclic)
+    right_shift_cyclic = method(bits.RightShiftCyclic)
+    bit_rotr = method(bits.RightShiftCyclic)

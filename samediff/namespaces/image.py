@@ -7,20 +7,27 @@ from samediff.ops.catalogue import colors, cropping, patches, positions, resizin
 class Image(Namespace):
     """`sd.image`: resizing, cropping and colour."""
 
+    # Resizing
     image_resize = method(resizing.ImageResize)
     resize_bilinear = method(resizing.ResizeBilinear)
     resize_bicubic = method(resizing.ResizeBicubic)
+
+    # Cropping and boxes
     crop_and_resize = method(cropping.CropAndResize)
     random_crop = method(cropping.RandomCrop)
     pad = method(shapes.Pad)
     extract_image_patches = method(patches.ExtractImagePatches)
+    non_max_suppression = method(positions.NonMaxSuppression)
+
+    # Adjusting colour
     adjust_contrast = method(colors.AdjustContrast)
     adjust_hue = method(colors.AdjustHue)
     adjust_saturation = method(colors.AdjustSaturation)
+
+    # Colour spaces
     rgb_to_hsv = method(colors.RgbToHsv)
     hsv_to_rgb = method(colors.HsvToRgb)
     rgb_to_yiq = method(colors.RgbToYiq)
     yiq_to_rgb = method(colors.YiqToRgb)
     rgb_to_yuv = method(colors.RgbToYuv)
     yuv_to_rgb = method(colors.YuvToRgb)
-    non_max_suppression = method(positions.NonMaxSuppression)

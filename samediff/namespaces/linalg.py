@@ -25,6 +25,7 @@ einsum.__doc__ = linalg.Einsum.__doc__
 class Linalg(Namespace):
     """`sd.linalg`: products, parts, factorisations and inverses of matrices, and of batches of them."""
 
+    # Products
     matmul = method(linalg.Matmul)
     mmul = method(linalg.Matmul)
     batch_mmul = method(linalg.BatchMmul)
@@ -34,6 +35,8 @@ class Linalg(Namespace):
     outer = method(linalg.Outer)
     kron = method(linalg.Kron)
     cross = method(linalg.Cross)
+
+    # Diagonals and triangles
     eye = method(diagonals.Eye)
     tri = method(diagonals.Tri)
     diag = method(diagonals.Diag)
@@ -45,6 +48,8 @@ class Linalg(Namespace):
     triu = method(diagonals.Triu)
     tril = method(diagonals.Tril)
     matrix_band_part = method(diagonals.MatrixBandPart)
+
+    # Factorisations
     cholesky = method(factorizations.Cholesky)
     lu = method(factorizations.Lu)
     qr = method(factorizations.Qr)
@@ -52,14 +57,18 @@ class Linalg(Namespace):
     eig = method(spectra.Eig)
     eigh = method(spectra.Eigh)
     eigvalsh = method(spectra.Eigvalsh)
+
+    # Functions of a matrix
     matrix_determinant = method(determinants.MatrixDeterminant)
     det = method(determinants.MatrixDeterminant)
     slogdet = method(determinants.Slogdet)
     logdet = method(determinants.Logdet)
+    expm = method(matrix_exponential.Expm)
+
+    # Inverses and solvers
     matrix_inverse = method(solvers.MatrixInverse)
     inv = method(solvers.MatrixInverse)
     pinv = method(solvers.Pinv)
     solve = method(solvers.Solve)
     triangular_solve = method(solvers.TriangularSolve)
     lstsq = method(solvers.Lstsq)
-    expm = method(matrix_exponential.Expm)

@@ -27,6 +27,7 @@ from samediff.ops.catalogue import (
 class Math(Namespace):
     """`sd.math`: arithmetic, logic, elementary and special functions, statistics and distances."""
 
+    # Arithmetic
     add = method(binary.Add)
     sub = method(binary.Sub)
     mul = method(binary.Mul)
@@ -37,26 +38,20 @@ class Math(Namespace):
     mod = method(binary.Mod)
     floor_mod = method(binary.Mod)
     fmod = method(binary.Fmod)
-    pow = method(binary.Pow)
     max = method(binary.Maximum)
     min = method(binary.Minimum)
     squared_difference = method(binary.SquaredDifference)
-    and_ = method(binary.And)
-    or_ = method(binary.Or)
-    xor = method(binary.Xor)
-    not_ = method(binary.Not)
-    bit_shift = method(bits.LeftShift)
-    bit_shift_right = method(bits.RightShift)
-    bit_shift_rotl = method(bits.LeftShiftCyclic)
-    bit_shift_rotr = method(bits.RightShiftCyclic)
     neg = method(unary.Neg)
     abs = method(unary.Abs)
     sign = method(unary.Sign)
+    reciprocal = method(unary.Reciprocal)
+
+    # Powers and logarithms
+    pow = method(binary.Pow)
     square = method(unary.Square)
     cube = method(unary.Cube)
     sqrt = method(unary.Sqrt)
     rsqrt = method(unary.Rsqrt)
-    reciprocal = method(unary.Reciprocal)
     exp = method(unary.Exp)
     expm1 = method(unary.Expm1)
     log = method(unary.Log)
@@ -65,6 +60,8 @@ class Math(Namespace):
     log10 = method(unary.Log10)
     logaddexp = method(special.Logaddexp)
     xlogy = method(special.Xlogy)
+
+    # Trigonometric and hyperbolic functions
     sin = method(trigonometry.Sin)
     cos = method(trigonometry.Cos)
     tan = method(trigonometry.Tan)
@@ -81,6 +78,8 @@ class Math(Namespace):
     atanh = method(trigonometry.Atanh)
     rational_tanh = method(activations.RationalTanh)
     rectified_tanh = method(activations.RectifiedTanh)
+
+    # Special functions
     erf = method(special.Erf)
     erfc = method(special.Erfc)
     erfinv = method(special.Erfinv)
@@ -92,6 +91,8 @@ class Math(Namespace):
     igamma = method(incomplete.Igamma)
     igammac = method(incomplete.Igammac)
     betainc = method(incomplete.Betainc)
+
+    # Rounding and clipping
     floor = method(unary.Floor)
     ceil = method(unary.Ceil)
     round = method(unary.Round)
@@ -100,6 +101,18 @@ class Math(Namespace):
     clip_by_value = method(unary.ClipByValue)
     clip_by_norm = method(statistics.ClipByNorm)
     clip_by_avg_norm = method(statistics.ClipByAvgNorm)
+
+    # Logic and bits
+    and_ = method(binary.And)
+    or_ = method(binary.Or)
+    xor = method(binary.Xor)
+    not_ = method(binary.Not)
+    bit_shift = method(bits.LeftShift)
+    bit_shift_right = method(bits.RightShift)
+    bit_shift_rotl = method(bits.LeftShiftCyclic)
+    bit_shift_rotr = method(bits.RightShiftCyclic)
+
+    # Testing and counting
     is_nan = method(unary.IsNan)
     is_infinite = method(unary.IsInfinite)
     is_finite = method(unary.IsFinite)
@@ -111,49 +124,63 @@ class Math(Namespace):
     count_nonzero = method(conditions.CountNonzero)
     count_zero = method(conditions.CountZero)
     zero_fraction = method(conditions.ZeroFraction)
+
+    # Reductions
     sum = method(reductions.Sum)
     prod = method(reductions.Prod)
     mean = method(reductions.Mean)
     reduce_max = method(reductions.Max)
     reduce_min = method(reductions.Min)
+    logsumexp = method(reductions.Logsumexp)
+
+    # Norms and absolute values
     norm1 = method(reductions.Norm1)
+    asum = method(reductions.Norm1)
     norm2 = method(reductions.Norm2)
     squared_norm = method(reductions.SquaredNorm)
-    logsumexp = method(reductions.Logsumexp)
-    norm_max = method(reductions.Amax)
-    asum = method(reductions.Norm1)
     amax = method(reductions.Amax)
-    amin = method(reductions.Amin)
-    amean = method(reductions.Amean)
     reduce_amax = method(reductions.Amax)
+    norm_max = method(reductions.Amax)
+    amin = method(reductions.Amin)
     reduce_amin = method(reductions.Amin)
+    amean = method(reductions.Amean)
     reduce_amean = method(reductions.Amean)
     iamax = method(reductions.Iamax)
     iamin = method(reductions.Iamin)
+
+    # Statistics
     moments = method(statistics.Moments)
     normalize_moments = method(statistics.NormalizeMoments)
     standardize = method(statistics.Standardize)
     entropy = method(statistics.Entropy)
     shannon_entropy = method(statistics.ShannonEntropy)
     log_entropy = method(statistics.LogEntropy)
+    confusion_matrix = method(selection.ConfusionMatrix)
+
+    # Distances
     euclidean_distance = method(distances.EuclideanDistance)
     manhattan_distance = method(distances.ManhattanDistance)
     cosine_similarity = method(distances.CosineSimilarity)
     cosine_distance = method(distances.CosineDistance)
     hamming_distance = method(distances.HammingDistance)
     jaccard_distance = method(distances.JaccardDistance)
+
+    # Lists of arrays
     merge_add = method(merging.MergeAdd)
     merge_avg = method(merging.MergeAvg)
     merge_max = method(merging.MergeMax)
     merge_max_index = method(merging.MergeMaxIndex)
-    embedding_lookup = method(indexing.EmbeddingLookup)
     meshgrid = method(creation.Meshgrid)
+
+    # Selecting
+    embedding_lookup = method(indexing.EmbeddingLookup)
     list_diff = method(selection.ListDiff)
-    confusion_matrix = method(selection.ConfusionMatrix)
+
+    # Matrices
     cross = method(linalg.Cross)
+    eye = method(diagonals.Eye)
     diag = method(diagonals.Diag)
     diag_part = method(diagonals.DiagPart)
-    eye = method(diagonals.Eye)
     set_diag = method(diagonals.SetDiag)
     trace = method(diagonals.Trace)
     matrix_determinant = method(determinants.MatrixDeterminant)

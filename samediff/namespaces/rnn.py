@@ -7,10 +7,13 @@ from samediff.ops.catalogue import gated_units, lstm
 class RNN(Namespace):
     """`sd.rnn`: recurrent layers and their cells."""
 
+    # Sequences
     lstm_layer = method(lstm.LstmLayer)
     lstm_block = method(lstm.LstmBlock)
-    lstm_cell = method(lstm.LstmCell)
     gru = method(gated_units.Gru)
-    gru_cell = method(gated_units.GruCell)
     sru = method(gated_units.Sru)
+
+    # Single steps
+    lstm_cell = method(lstm.LstmCell)
+    gru_cell = method(gated_units.GruCell)
     sru_cell = method(gated_units.SruCell)
