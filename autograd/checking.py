@@ -239,11 +239,9 @@ class _Checker:
         alone = make_op(op.op, inputs, op.name, op.origin, op.stream)
         outputs = [cast(output, FLOAT64) for output in alone.outputs if output.type.dtype in FLOATS]
         outcome = self._examine(outputs, targets, point, precision, _OP_BUDGET)
-        if (
-            isinstance(op.op, BodyOp)
-            and (outcome.wrong() or outcome.error)
-            and self._blames_inside(op, values)
-        ):
+        failed = bool(outcome.wrong() or outcome.error)
+        # Two wrong iterations can cancel, so a body with a user's op is always looked into.
+        if isinstance(op.op, BodyOp) and (failed or is_custom(op)) and self._blames_inside(op, values):
             return outcome
         blamed = user_op(op)
         # The gradient of a gradient op is a higher derivative of the user's op.

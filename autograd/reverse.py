@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from samediff.core.types import FLOATS
+from samediff.graph.body import BodyOp
 from samediff.graph.building import derive, make_op
 from samediff.graph.nodes import SameDiffOp, Variable
 from samediff.graph.walk import ancestors
@@ -162,6 +163,11 @@ def _input_mask(op: SameDiffOp, position: int, mask: Variable | None) -> Variabl
         mask = derive(And(mask, chosen), op, name) if mask else chosen
     if isinstance(op.op, OverScores) and op.op.mask:
         mask = op.operand("mask")
+    forward = op.op
+    while isinstance(forward, Backward):  # whose first inputs are its forward op's inputs and outputs
+        forward = forward.op
+    if isinstance(forward, BodyOp) and position < len(forward.input_kinds):
+        mask = forward.when_used(position, op.inputs + op.outputs)
     # A masked backward op ignores its inputs outside the mask, and so do the backward ops made from it.
     inner = op.op
     while isinstance(inner, Wrapper) and mask is None:

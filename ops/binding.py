@@ -8,8 +8,8 @@ import numpy as np
 from samediff.core.errors import ArgumentError, DTypeError
 from samediff.core.types import FLOAT64, FLOATS, DType, NDArray, as_dtype
 from samediff.ops.function import DifferentialFunction, Field, hint_parts
-from samediff.ops.registry import defined_in
 from samediff.ops.operands import PROMOTED, Kind, Slot, literal_array
+from samediff.ops.registry import defined_in
 
 Op = TypeVar("Op", bound=DifferentialFunction[Any])
 
@@ -43,7 +43,11 @@ def with_slots(op: Op, is_variable: Callable[[Any], bool]) -> tuple[Op, list[tup
         # Java puts keepDims before the axes, so a flag and an axis are easily swapped.
         if field.kind is None and isinstance(value, int | float) and not defined_in(type(op)):
             accepted = set(hint_parts(field.hint))
-            if isinstance(value, bool) != (bool in accepted) and accepted & {bool, int} and float not in accepted:
+            if (
+                isinstance(value, bool) != (bool in accepted)
+                and accepted & {bool, int}
+                and float not in accepted
+            ):
                 wanted = "True or False" if bool in accepted else "an integer"
                 raise ArgumentError(f"{_argument(op, field)} must be {wanted}, not {value}. Pass it by name.")
         if type(value).__hash__ is None:

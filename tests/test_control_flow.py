@@ -164,6 +164,41 @@ def test_what_does_not_run_has_no_effect(sd):
     assert (loop.eval({"x": 4, "index": 1}), count.value) == (pytest.approx(40**0.5 * 20), 3)
 
 
+def test_a_nan_that_only_the_other_branch_uses_has_no_gradient(sd):
+    x = sd.placeholder("x", ())
+    root = sd.math.sqrt(x)
+    branch = sd.grad(sd.if_cond(x < 0, lambda: x * x, lambda: root), x)
+    loop = sd.grad(sd.while_loop(lambda s: s > 5, lambda s: s - root, (x,), max_iterations=3)[0], x)
+    assert list(sd.output({"x": -1}, branch, sd.grad(branch, x), loop).values()) == [-2, 2, 1]
+    assert list(sd.output({"x": 6.25}, branch, loop).values()) == pytest.approx([0.2, 0.8])
+
+
+def test_a_condition_guards_a_body_against_sizes_that_it_cannot_take(sd):
+    x = sd.placeholder("x", (None,))
+    largest = sd.if_cond(sd.size(x) > 0, x.max, lambda: -1.0)
+    _, total = sd.while_loop(
+        lambda i, s: i < sd.size(x), lambda i, s: (i + 1, s + x[i]), (0, 0.0), max_iterations=4
+    )
+    outputs = [largest, total, sd.grad(largest + total, x)]
+    assert [each.tolist() for each in sd.output({"x": []}, outputs).values()] == [-1, 0, []]
+    assert [each.tolist() for each in sd.output({"x": [1, 2]}, outputs).values()] == [2, 3, [1, 2]]
+    with pytest.raises(RangeError, match="index 2 is out of range"):
+        sd.if_cond(sd.size(x) > 0, lambda: x[2], lambda: 0.0).eval({"x": [1]})
+
+
+def test_a_function_that_stores_can_be_called_twice(sd):
+    x, calls = sd.placeholder("x", (None, 1)), sd.constant("calls", 0)
+    norm = sd.define_function("norm", lambda v: sd.layers.batch_norm(v, momentum=0.5, name="layer"), x)
+    mean = sd["norm/layer/running_mean"]
+    for y in (norm(x) + norm(2 * x), sd.if_cond(True, lambda: norm(x) + norm(2 * x), lambda: x)):
+        mean.value = [0]
+        y.eval({"x": [[2], [6]]}, training=True)
+        assert mean.value == 5
+    counted = sd.define_function("counted", lambda v: v + 0 * sd.assign(calls, calls + 1), x)
+    counted(counted(x)).eval({"x": [[0]]})
+    assert calls.value == 2
+
+
 def test_an_unused_part_of_the_state_gives_no_nan(sd):
     x = sd.placeholder("x", ())
     (doubled, _), _ = sd.scan(lambda s, _: ((s[0] * 2, sd.math.sqrt(s[0])), None), (x, x), length=3)
@@ -214,6 +249,8 @@ def test_the_checker_looks_inside_bodies(sd):
         sd, {"x": [-0.9, -1.2, 1]}, outputs=sd.scan(step, 1.0, x)[0], raise_on_failure=False
     )
     assert report.faulty_ops == ["cube"]
+    cancelling, _ = sd.scan(lambda s, _: (sd.apply(Cube(s)), None), x, length=2)
+    assert not check_gradients(sd, {"x": [0.9, 1, 1.1]}, outputs=cancelling, raise_on_failure=False).passed
     stopped, _ = sd.scan(lambda s, v: (s * sd.stop_gradient(v) + v, None), 1.0, x)
     assert "stops a gradient inside" in str(check_gradients(sd, {"x": [1, 2, 3]}, outputs=stopped))
 
@@ -384,5 +421,7 @@ def test_each_call_of_a_function_draws_and_acts_for_itself(sd):
         outputs[0].eval({"x": np.ones(3)})
     with pytest.raises(DTypeError, match="does not fit"):
         function(x > 0)
+    with pytest.raises(ShapeError, match="a tuple of them"):
+        sd.define_function("named", lambda v: {"b": v, "a": -v}, x)
     with pytest.raises(GraphError, match="is taken"):
         sd.define_function("noisy", noisy, x)

@@ -87,3 +87,19 @@ def test_redefining_an_op_takes_effect(shell):
         shell.run_cell(edited).raise_error()
         with pytest.raises((GraphError, ShapeError), match="this line again"):
             shell.user_ns["y"].eval({"x": 1})
+
+
+def test_cells_with_functions_includes_and_dependencies_can_be_run_twice(shell, capsys):
+    define = "f = sd.define_function('f', lambda v: sd.math.mul(v, {}, name='inner'), x)"
+    use = (
+        "y = sd.include(base, {'x': f(x, name='call')}, 'loss', scope='base')\n"
+        "loss.add_control_dependency(sd.assert_that(x > 0, name='check'))"
+    )
+    for cell in ("base = sd.dup()", define.format(2), use, use):
+        shell.run_cell(cell).raise_error()
+    sd = shell.user_ns["sd"]
+    assert (sd["base/loss"].eval({"x": 1}), sd.ops["loss"].control_deps) == (18, ["check"])
+    assert "'loss' no longer waits" in capsys.readouterr().out
+    shell.run_cell(define.format(3)).raise_error()
+    assert "Replaced 'call'" in capsys.readouterr().out
+    assert "base/loss" not in sd

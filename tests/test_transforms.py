@@ -161,3 +161,14 @@ def test_mistakes_are_explained_and_change_nothing(model, call, error, message):
     with pytest.raises(error, match=message):
         call(model)
     assert list(model) == before
+
+
+def test_replace_can_call_a_function_and_says_what_it_cannot_reach(sd):
+    x = sd.placeholder("x", ())
+    sd.define_function("double", lambda v: v + v, x)
+    sd.math.exp(x, name="y")
+    assert (
+        sd.replace(Pattern("exp"), lambda new, m: new.functions["double"](*m.inputs))["y"].eval({"x": 3}) == 6
+    )
+    with pytest.raises(SameDiffWarning, match="fits the pattern, but stays"):
+        sd.replace(Pattern("add"), lambda new, match: match.inputs[0])

@@ -81,7 +81,7 @@ def _without_slope_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Any]
 
 
 class Svd(Spectrum[Any]):
-    """`(u, s, vh)` for which `u @ diag(s) @ vh` is `x` [..., m, n], or with `compute_uv=False`, `s` alone.
+    """`(u, s, vh)` of `x` [..., m, n], as `numpy.linalg.svd`, or with `compute_uv=False`, `s` alone.
 
     With k = min(m, n), `s` [..., k] descends. `u` is [..., m, m] and `vh` [..., n, n], completed as by `qr`,
     or with `full_matrices=False`, [..., m, k] and [..., k, n]. The largest element of each of the first k

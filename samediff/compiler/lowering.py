@@ -16,7 +16,7 @@ from samediff.core.types import NDArray, TensorType, is_wide
 from samediff.graph.blame import about, blaming, is_custom
 from samediff.graph.body import BodyOp
 from samediff.graph.nodes import SameDiffOp, Variable, VariableType
-from samediff.graph.ordering import require_ordered
+from samediff.graph.ordering import goes_on_from, require_ordered
 from samediff.graph.static import is_sizing, static_graph, static_inputs, traced_inputs
 from samediff.graph.walk import ancestors, sources
 from samediff.ops import DifferentialFunction
@@ -113,7 +113,10 @@ class Program:
         for op in self.ops:
             if op.outputs[0] in given:  # held at a given value
                 continue
-            inputs = [values[variable] for variable in op.inputs]
+            moved = {
+                v: result.stores[v] for v in op.written() if v in writers and goes_on_from(writers[v], op)
+            }
+            inputs = [moved.get(variable, values[variable]) for variable in op.inputs]
             ctx = Context(self.training, platform=self.platform, random=random, stream=op.stream, **flags)
             with blaming(op, inputs), jax.named_scope(op.name):
                 outputs = self._run_op(op, inputs, ctx, pullbacks)

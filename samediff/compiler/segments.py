@@ -10,7 +10,7 @@ from samediff.compiler.executables import Executables
 from samediff.compiler.feeds import check_shape
 from samediff.compiler.lowering import Program, run_sizing_step
 from samediff.graph.nodes import SameDiffOp, Variable
-from samediff.graph.ordering import last_writers
+from samediff.graph.ordering import final_values
 from samediff.graph.randomness import Randomness
 from samediff.graph.static import is_sizing
 from samediff.graph.walk import ancestors
@@ -23,7 +23,7 @@ class Segments:
         self.program = program
         self._segments: list[tuple[Executables, list[SameDiffOp]]] = []
         ops = ancestors(program.outputs)
-        last_writers(ops)  # refuses unordered stores, which no single segment might see
+        final_values(ops)  # refuses unordered stores, which no single segment might see
         # How many sizing steps lie on the longest way to each op.
         depth: dict[SameDiffOp | None, int] = {None: 0}
         for op in ops:

@@ -15,7 +15,7 @@ from samediff.graph.body import Body, BodyOp
 from samediff.graph.building import add_under_free_name
 from samediff.graph.graph import Graph
 from samediff.graph.nodes import Handle, Variable
-from samediff.graph.ordering import last_writers, stored_value
+from samediff.graph.ordering import final_values
 from samediff.graph.static import is_sizing, static_graph, static_inputs
 from samediff.graph.tracing import Trace, as_variable, captured_by, closed, require_function, trace
 from samediff.graph.variable import SDVariable, apply, handle, named
@@ -142,11 +142,15 @@ def scan(
 
 def _operands(graph: Graph, values: Any, what: str) -> tuple[list[Variable], Any]:
     """The variables in a nest of tuples, lists and dicts, and that nest's structure."""
-    leaves, structure = jax.tree.flatten(values)
+    leaves, structure = jax.tree.flatten(values, is_leaf=_is_list_of_numbers)
     found = [
         graph.resolve(each) if isinstance(each, Handle | str) else as_variable(each, what) for each in leaves
     ]
     return found, structure
+
+
+def _is_list_of_numbers(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(leaf, int | float) for leaf in jax.tree.leaves(value))
 
 
 def _handles(graph: Graph, variables: Sequence[Variable]) -> list[SDVariable]:
@@ -177,11 +181,8 @@ def _body(traced: Trace, outer: Sequence[Variable], written: Sequence[Variable],
     body = closed(traced, outer)
     roots, _ = rewritten(body.effects + body.results, for_speed=False)
     body = Body(body.parameters, tuple(roots[len(body.effects) :]), tuple(roots[: len(body.effects)]))
-    writers = last_writers(body.ops)
-    stored = [
-        stored_value(writers[parameter].outputs[0], parameter) if parameter in writers else parameter
-        for parameter in body.parameters[len(traced.parameters) :][: len(written)]
-    ]
+    final = final_values(body.ops)
+    stored = [final.get(each, each) for each in body.parameters[len(traced.parameters) :][: len(written)]]
     return Body(body.parameters, (*body.results[:position], *stored, *body.results[position:]), body.effects)
 
 
@@ -189,8 +190,8 @@ def _require_fixed_sizes(traced: Trace) -> None:
     for op in traced.ops:
         if is_sizing(op) or set(static_graph(static_inputs(op))[1]) & set(traced.parameters):
             problem = (
-                "Inside a branch or a loop, a size cannot depend on values that are computed there. Compute "
-                "it outside, mask with sd.where, or use sd.slice(x, begin, size), whose begin may vary."
+                "Inside a branch or a loop, data cannot decide a size, as in x[mask] or x[:i]. "
+                "Compute it outside, mask with sd.where, or use sd.slice(x, begin, size), whose begin may vary."
             )
             raise GraphError(about(op, problem))
 
@@ -221,7 +222,6 @@ def _require_same_arrangement(before: Any, after: Any) -> None:
 
 
 def _arrangement(structure: Any) -> str:
-    """Such as (*, *) for a pair of variables. Lists count as tuples."""
-    return (
-        str(structure).removeprefix("PyTreeDef(")[:-1].replace("[", "(").replace("]", ")").replace(",)", ")")
-    )
+    """Such as (variable, variable) for a pair. Lists count as tuples."""
+    text = str(structure).removeprefix("PyTreeDef(")[:-1].replace("*", "variable")
+    return text.replace("[", "(").replace("]", ")").replace(",)", ")")

@@ -8,12 +8,14 @@ from typing import Any
 from jax import Array, lax
 
 from samediff.autograd.gradients import or_zeros
-from samediff.autograd.reverse import gradient_graph
+from samediff.autograd.reverse import dependents, gradient_graph
 from samediff.control_flow.running import Runner, run
 from samediff.core.errors import ShapeError
 from samediff.core.types import NDArray, TensorType
 from samediff.graph.body import Body, BodyOp, Evaluate, joined_type
-from samediff.graph.building import stand_in
+from samediff.graph.building import derive, stand_in
+from samediff.graph.nodes import Variable
+from samediff.ops.catalogue.binary import Not
 from samediff.ops.context import Check, Context
 from samediff.ops.operands import ConditionOperand, Operand
 
@@ -39,7 +41,10 @@ class IfCond(BodyOp):
 
     def forward(self, condition: Array, captured: Sequence[Any], *, ctx: Context) -> tuple[Array, ...]:
         first, second = (Runner(body, captured, ctx) for body in (self.if_true, self.if_false))
-        (results, first_checks), (others, second_checks) = first.blank([]), second.blank([])
+        first_blank, second_blank = first.blank([]), second.blank([])
+        blank = first_blank or second_blank or first.raise_misfit()
+        results, first_checks = first_blank or first.fail_instead(blank[0])
+        others, second_checks = second_blank or second.fail_instead(blank[0])
         for n, pair in enumerate(zip(results, others, strict=True)):
             a, b = (TensorType(value.shape, value.dtype) for value in pair)
             joined_type(a, b, _DIFFERENT.format(n))
@@ -59,6 +64,15 @@ class IfCond(BodyOp):
     def runs(self, inputs: Sequence[NDArray], evaluate: Evaluate) -> Iterator[tuple[Body, list[NDArray]]]:
         condition, captured = self.arguments(inputs)
         yield self.if_true if condition.all() else self.if_false, list(captured)
+
+    def when_used(self, position: int, values: Sequence[Variable]) -> Variable | None:
+        in_true, in_false = (
+            not dependents(body.results, [body.parameters[position - 1]]).isdisjoint(body.results)
+            for body in (self.if_true, self.if_false)
+        )
+        if in_true == in_false:
+            return None
+        return values[0] if in_true else derive(Not(values[0]), values[0], "not-taken")
 
     def gradient(
         self,

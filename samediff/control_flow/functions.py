@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
+
 from samediff.core.errors import ArgumentError, GraphError, ShapeError
 from samediff.core.origin import current_origin
 from samediff.core.types import TensorType, as_dtype, as_shape
@@ -26,7 +28,7 @@ class GraphFunction:
 
     def __call__(self, *arguments: Any, name: str | None = None) -> Any:
         graph = self._graph
-        body, captured, returns_tuple, origin = graph.functions[self.name]
+        body, captured, returns_tuple, origin, calls = graph.functions[self.name]
         count = len(body.parameters) - len(captured)
         if len(arguments) != count:
             raise ArgumentError(
@@ -45,10 +47,16 @@ class GraphFunction:
             )
             results = [apply(graph, Identity(result)).add_control_dependency(*effects) for result in results]
             named(graph, results, name)
+            # What reads or changes a variable that the function stores to comes after any earlier call.
+            written = {variable for op in body.ops for variable in op.written()}
+            for op in (op for op in body.ops if written.intersection(op.inputs)):
+                for earlier in (variable for variable in given[:count] if variable.producer):
+                    graph.names.link(copier.current[op.outputs[0]], earlier)
+        calls += [result.node for result in results]
         return tuple(results) if returns_tuple else results[0]
 
     def __repr__(self) -> str:
-        body, captured, _, _ = self._graph.functions[self.name]
+        body, captured, *_ = self._graph.functions[self.name]
         types = [str(each.type) for each in body.parameters[: len(body.parameters) - len(captured)]]
         return f"<GraphFunction {self.name}({', '.join(types)})>"
 
@@ -65,20 +73,24 @@ def define_function(
             f"The function name {name!r} is taken.\n  first at {earlier.origin}\n  again at {origin}"
         )
     with graph.editing(), graph.names.scope(name):
+        for result in earlier.calls if earlier else ():
+            graph.names.drop(result)
         traced = trace(
             graph, lambda given: function(*given), [_type_of(each) for each in inputs], f"{name}/input"
         )
         is_single = traced.structure.num_nodes == 1
-        if not traced.results or not (is_single or traced.structure.num_nodes == len(traced.results) + 1):
+        flat = (jax.tree.structure(kind(traced.results)) for kind in (tuple, list))
+        if not traced.results or not (is_single or traced.structure in flat):
             raise ShapeError(f"The function {name!r} must return a variable or a tuple of them.")
         traced = traced._replace(results=[as_variable(result, "A result") for result in traced.results])
         captured = captured_by([traced])
         for variable in captured:
             if variable.serial < 0:  # an array that the function returned
                 add_under_free_name(graph, variable)
-        graph.functions[name] = FunctionDefinition(
-            closed(traced, captured), tuple(captured), not is_single, origin
-        )
+        body = closed(traced, captured)
+        for output in (output for op in body.ops for output in op.outputs):
+            output.name = output.name.removeprefix(f"{name}/")  # each call has a prefix of its own
+        graph.functions[name] = FunctionDefinition(body, tuple(captured), not is_single, origin, [])
     return GraphFunction(graph, name)
 
 

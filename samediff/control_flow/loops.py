@@ -13,10 +13,13 @@ from samediff.control_flow.running import Runner, all_passed, run
 from samediff.core.errors import GraphError, ShapeError
 from samediff.core.types import BOOL, INT32, NDArray, TensorType
 from samediff.graph.body import Body, BodyOp, Evaluate, joined_type
+from samediff.graph.building import derive
+from samediff.graph.nodes import Variable
+from samediff.ops.catalogue.unary import CastTo
 from samediff.ops.context import Check, Context
 from samediff.ops.operands import IndexOperand, Operand
 
-_CHANGED = "The body must keep the types of the state, but changes those of part {}"
+_CHANGED = "The body must keep the types of the state (0 is int32, 0.0 is float32), but changes part {}"
 
 
 class _Carry(NamedTuple):
@@ -65,7 +68,11 @@ class Loop(BodyOp, register=False):
     ) -> tuple[Array, ...]:
         length, body = self._length(items), Runner(self.body, captured, ctx)
         count = length if steps is None else steps
-        results, body_checks = body.blank([*state, *(jnp.zeros(x.shape[1:], x.dtype) for x in items)])
+        arguments = [*state, *(jnp.zeros(x.shape[1:], x.dtype) for x in items)]
+        blank = body.blank(arguments)
+        if blank is None and length and steps is None and self.condition is None:
+            body.raise_misfit()  # it is sure to run
+        results, body_checks = blank or body.fail_instead(self._stand_ins(arguments))
         self._kept(*([TensorType(x.shape, x.dtype) for x in part] for part in (state, results)))
         test = self._test(captured, ctx)
 
@@ -110,6 +117,12 @@ class Loop(BodyOp, register=False):
             values = [*state, *(np.asarray(item[position]) for item in items), *captured]
             yield self.body, values
             state = evaluate(self.body, values)[: len(state)]
+
+    def when_used(self, position: int, values: Sequence[Variable]) -> Variable | None:
+        if self.condition is None or position < len(self.state):
+            return None
+        steps = values[len(self.input_kinds) + len(self.state)]
+        return derive(CastTo(steps, BOOL), steps, "has-run")
 
     def require_gradient(self) -> None:
         if self.condition and self.length is None:
@@ -157,6 +170,13 @@ class Loop(BodyOp, register=False):
             return by_input[:size], by_input[size : size + len(items)], by_input[size + len(items) :], None
 
         return outputs, pullback
+
+    def _stand_ins(self, arguments: Sequence[Array]) -> list[Array]:
+        """Results for a body that does not fit its arguments, and so may never run."""
+        given = dict(zip(self.body.parameters, arguments, strict=False))
+        emitted = self.body.results[len(self.state) :]
+        zeros = [jnp.zeros([size or 0 for size in each.type.shape], each.type.dtype) for each in emitted]
+        return [*arguments[: len(self.state)], *map(given.get, emitted, zeros)]
 
     def _test(
         self, captured: Sequence[Any], ctx: Context

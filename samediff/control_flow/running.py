@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from samediff.compiler.lowering import Program
+from samediff.core.errors import RangeError, ShapeError, reason
 from samediff.graph.blame import about
 from samediff.graph.body import Body, BodyOp
 from samediff.graph.nodes import SameDiffOp, Variable
@@ -33,17 +34,40 @@ class Runner:
             if not isinstance(value, Array)
         }
         self._jitted = jax.jit(self._run, inline=True)
+        self._misfit: Exception | None = None
+        self._stand_ins: Sequence[Array] = ()
 
     def __call__(self, arguments: Sequence[Array], position: Any = 0) -> tuple[list[Array], list[Check]]:
         """The results and the checks. Each `position` has random draws of its own."""
+        if self._misfit:
+            return list(self._stand_ins), [Check(jnp.zeros((), bool), {}, reason(self._misfit))]
         result: tuple[list[Array], list[Check]] = self._jitted(*self._inputs(arguments, position))
         return result
 
-    def blank(self, arguments: Sequence[Array]) -> tuple[list[Array], list[Check]]:
-        """Zeros like the results, and checks like the body's that have all passed."""
-        shapes = self._jitted.eval_shape(*self._inputs(arguments, 0))
+    def blank(self, arguments: Sequence[Array]) -> tuple[list[Array], list[Check]] | None:
+        """Zeros like the results, and checks like the body's that have all passed.
+
+        It is None if the body does not fit the sizes of this call. That is an error only if it runs: the
+        condition may be there to keep it from an empty array.
+        """
+        try:
+            shapes = self._jitted.eval_shape(*self._inputs(arguments, 0))
+        except (ShapeError, RangeError) as error:
+            self._misfit = error
+            return None
         results, checks = jax.tree.map(lambda each: jnp.zeros(each.shape, each.dtype), shapes)
         return results, [dataclasses.replace(check, passed=jnp.ones((), bool)) for check in checks]
+
+    def fail_instead(self, results: Sequence[Array]) -> tuple[list[Array], list[Check]]:
+        """Have a body that does not fit give `results` and a failed check. Give what `blank` could not."""
+        self._stand_ins = results
+        assert self._misfit is not None
+        return list(results), [Check(jnp.ones((), bool), {}, reason(self._misfit))]
+
+    def raise_misfit(self) -> NoReturn:
+        """Raise the reason why the body does not fit."""
+        assert self._misfit is not None
+        raise self._misfit
 
     def _inputs(self, arguments: Sequence[Array], position: Any) -> tuple[Any, ...]:
         return [*arguments, *self._traced], self._ctx.random.words, jnp.asarray(position, np.int32)

@@ -66,6 +66,7 @@ class FunctionDefinition(NamedTuple):
     captured: tuple[Variable, ...]
     returns_tuple: bool
     origin: Origin
+    calls: list[Variable]  # their results, which a notebook drops when it defines the function again
 
 
 class BodyOp(DifferentialFunction[tuple["SDVariable", ...]], register=False):
@@ -96,6 +97,10 @@ class BodyOp(DifferentialFunction[tuple["SDVariable", ...]], register=False):
     def runs(self, inputs: Sequence[NDArray], evaluate: Evaluate) -> Iterator[tuple[Body, list[NDArray]]]:
         """Each run of a body that gives results, with the values of its parameters, for these inputs."""
         raise NotImplementedError
+
+    def when_used(self, position: int, values: Sequence[Variable]) -> Variable | None:
+        """A bool that is false if one input has played no part, from the op's inputs and then its outputs."""
+        return None
 
     def has_effects(self) -> bool:
         return any(body.effects for body in self.bodies())

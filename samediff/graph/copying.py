@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
+from samediff.core.origin import Origin, current_cell
 from samediff.graph.building import add_under_free_name, register
 from samediff.graph.graph import Graph
 from samediff.graph.nodes import SameDiffOp, Variable
@@ -51,6 +52,7 @@ class Copier:
     def _add_source(self, variable: Variable) -> None:
         copy = dataclasses.replace(variable, handle=None, steers=(), writers=(), waits_for=())
         copy.name = (self.prefix or "") + variable.name
+        copy.origin = self._origin(variable)
         if self.prefix is not None and variable.literal:
             add_under_free_name(self.graph, copy)
         else:
@@ -67,8 +69,12 @@ class Copier:
             self._streams[copy.stream] = self.graph.randomness.streams
         copy.stream = self._streams[copy.stream]
         for output in copy.outputs:
-            output.name = self.prefix + output.name
+            output.name, output.origin = self.prefix + output.name, self._origin(output)
         register(self.graph, copy)
+
+    def _origin(self, variable: Variable) -> Origin:
+        """A new name belongs to the cell run that makes it, so that the next run replaces it."""
+        return variable.origin if self.prefix is None else variable.origin._replace(cell=current_cell())
 
     def _under_own_names(self, variables: Sequence[Variable], add: Callable[[], None]) -> None:
         """Even a generated name stays with the copy, if something new has taken it in the meantime."""
@@ -94,7 +100,7 @@ def carry_over(old: Graph, new: Graph, current: Mapping[Variable, Variable]) -> 
     # A loss that a notebook has dropped stays declared.
     new.loss_names = [name for name in old.loss_names if name not in old.names or has([old.names[name]])]
     new.functions |= {
-        name: function._replace(captured=tuple(current[variable] for variable in function.captured))
+        name: function._replace(captured=tuple(current[variable] for variable in function.captured), calls=[])
         for name, function in old.functions.items()
         if has(function.captured)
     }

@@ -157,6 +157,11 @@ class Names:
                 "Choose another name."
             )
 
+    def drop(self, variable: Variable) -> None:
+        """Remove a variable of an earlier cell run, if it is still there, with all that is built on it."""
+        if self.holds(variable):
+            self._remove_with_descendants(variable)
+
     def _claim(self, name: str, origin: Origin) -> None:
         """Make `name` free, or say why it cannot be."""
         holder = self._variables.get(name)

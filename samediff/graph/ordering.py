@@ -8,6 +8,7 @@ from samediff.graph.graph import Graph
 from samediff.graph.nodes import SameDiffOp, Variable
 from samediff.graph.walk import ancestors, descendants, prerequisites, with_awaited
 from samediff.ops.backward import Backward, Wrapper
+from samediff.ops.catalogue.normalization import RunningBatchNorm
 from samediff.ops.catalogue.state import Assign, StoredValue
 from samediff.ops.catalogue.unary import Identity
 from samediff.ops.operands import Slot
@@ -104,31 +105,42 @@ def _joined(lists: Iterable[Sequence[SameDiffOp]]) -> list[SameDiffOp]:
     return list(dict.fromkeys(op for ops in lists for op in ops))
 
 
-def stored_value(result: Variable, variable: Variable) -> Variable:
-    """The value that the op which makes `result` leaves in `variable`."""
+def stored_value(result: Variable, variable: Variable, start: Variable | None = None) -> Variable:
+    """The value that the op which makes `result` leaves in `variable`, if that held `start` before."""
     op = result.producer
     assert op is not None
     if isinstance(op.op, Assign):
         return result
     field = op.op.writes[op.written().index(variable)]
     wrapper = StoredValue(tuple(map(Slot, range(len(op.inputs)))), op.op, field)
-    return make_op(wrapper, op.inputs, f"{op.name}/{field}", op.origin, op.stream).outputs[0]
+    inputs = [start if start and each is variable else each for each in op.inputs]
+    return make_op(wrapper, inputs, f"{op.name}/{field}", op.origin, op.stream).outputs[0]
+
+
+def goes_on_from(first: SameDiffOp, second: SameDiffOp) -> bool:
+    """Whether `second` starts from what `first` stored. Shared running statistics move once for each use."""
+    return first.stream != second.stream and all(
+        isinstance(op.op, RunningBatchNorm) for op in (first, second)
+    )
 
 
 def require_ordered(first: SameDiffOp, second: SameDiffOp, variable: Variable) -> None:
     """Refuse two stores to one variable, unless the second is an `assign` that comes after the first."""
-    if first.stream == second.stream:  # two copies of one op
+    if first.stream == second.stream or goes_on_from(first, second):  # two copies of one op have one stream
         return
     if not isinstance(second.op, Assign) or first not in ancestors(second.needed):
         advice = " Order them with add_control_dependency." if isinstance(second.op, Assign) else ""
         raise GraphError(f"{first.name!r} also stores to {variable} in the same call.{advice}")
 
 
-def last_writers(ops: Iterable[SameDiffOp]) -> dict[Variable, SameDiffOp]:
-    """For each variable that `ops` store to, the op whose value stays."""
+def final_values(ops: Iterable[SameDiffOp]) -> dict[Variable, Variable]:
+    """For each variable that `ops` store to, the value that stays."""
     writers: dict[Variable, SameDiffOp] = {}
+    values: dict[Variable, Variable] = {}
     for op in ops:
         for variable in op.written():
-            require_ordered(writers.get(variable, op), op, variable)
-            writers[variable] = op
-    return writers
+            earlier = writers.get(variable, op)
+            require_ordered(earlier, op, variable)
+            start = values[variable] if goes_on_from(earlier, op) else None
+            writers[variable], values[variable] = op, stored_value(op.outputs[0], variable, start)
+    return values

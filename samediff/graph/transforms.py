@@ -6,7 +6,8 @@ from typing import Any
 
 from samediff.core.arrays import as_array
 from samediff.core.errors import ArgumentError, DTypeError, FeedError, GraphError, suggest, warn
-from samediff.graph.body import joined_type
+from samediff.graph.blame import about
+from samediff.graph.body import BodyOp, joined_type
 from samediff.graph.building import stand_in
 from samediff.graph.copying import Copier, carry_over
 from samediff.graph.graph import Graph
@@ -45,6 +46,16 @@ def find(graph: Graph, pattern: Pattern) -> list[Match]:
 def replace(old: Graph, new: Graph, pattern: Pattern, build: Callable[[Match], Any]) -> None:
     """Copy `old` into the empty graph `new`, with what `build` gives in the place of each match."""
     matches = _matches(old, pattern)
+    holders = [op.op for op in old.ops() if isinstance(op.op, BodyOp)]
+    bodies = [
+        *(body for op in holders for body in op.bodies()),
+        *(each.body for each in old.functions.values()),
+    ]
+    while bodies:
+        for op in bodies.pop().ops:
+            bodies += op.op.bodies() if isinstance(op.op, BodyOp) else []
+            if pattern.match(op):
+                warn(about(op, "It fits the pattern, but stays: it is in a branch, a loop or a function."))
     if not matches:
         warn("Nothing fits the pattern, so the copy is unchanged. sd.summary() shows the ops.")
     copier = Copier(new)
@@ -56,6 +67,7 @@ def replace(old: Graph, new: Graph, pattern: Pattern, build: Callable[[Match], A
         if op not in matches:
             return copy.outputs
         match = _as_match(new, matches[op], copy.outputs, copier.current)
+        carry_over(old, new, copier.current)  # so that `build` can call the functions
         result = build(match)
         if result is None:
             return copy.outputs

@@ -3,7 +3,7 @@
 import functools
 import html
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Concatenate, NoReturn, ParamSpec, Self, TypeVar, cast
 
 import jax
@@ -161,14 +161,14 @@ class SDVariable(Handle):
         self.graph.rename(self.graph.resolve(self), name)
         return self
 
-    def add_control_dependency(self, *others: "SDVariable | str") -> Self:
+    def add_control_dependency(self, *others: "SDVariable | str | Sequence[SDVariable | str]") -> Self:
         """Have `others` computed first whenever this variable is, and return it.
 
         That keeps an `assign`, an assertion or a print alive. The op that makes this variable, and the ops
         after it, see the values that `others` store.
         """
         with self.graph.editing():
-            for other in others:
+            for other in jax.tree.leaves(others):
                 add_dependency(self.graph, self.graph.resolve(self), self.graph.resolve(other))
         return self
 

@@ -19,7 +19,7 @@ Activation: TypeAlias = str | Callable[[SDVariable], SDVariable] | None
 
 _ACTIVATIONS = (
     *("relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "swish", "tanh", "hard_tanh"),
-    *("sigmoid", "log_sigmoid", "softplus", "softsign", "hard_sigmoid", "mish"),
+    *("sigmoid", "log_sigmoid", "softplus", "softsign", "hard_sigmoid", "mish", "precise_gelu"),
 )
 
 

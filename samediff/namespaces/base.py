@@ -41,7 +41,12 @@ class BaseOps(Namespace):
     lte = method(binary.Lte)
     gt = method(binary.Gt)
     gte = method(binary.Gte)
-    where = overloaded(binary.Where, positions.Argwhere, lambda arguments: len(arguments) == 1)
+    where = overloaded(
+        binary.Where,
+        positions.Argwhere,
+        lambda arguments: len(arguments) == 1,
+        "`where(condition)` alone is `argwhere`.",
+    )
     where_numpy = method(binary.Where)
     match_condition = method(conditions.MatchCondition)
     match_condition_count = method(conditions.MatchConditionCount)
@@ -60,8 +65,12 @@ class BaseOps(Namespace):
     sum = method(reductions.Sum)
     prod = method(reductions.Prod)
     mean = method(reductions.Mean)
-    max = overloaded(reductions.Max, binary.Maximum, _has_two_variables)
-    min = overloaded(reductions.Min, binary.Minimum, _has_two_variables)
+    max = overloaded(
+        reductions.Max, binary.Maximum, _has_two_variables, "`max(x, y)` of two variables is `math.max`."
+    )
+    min = overloaded(
+        reductions.Min, binary.Minimum, _has_two_variables, "`min(x, y)` of two variables is `math.min`."
+    )
     all = method(reductions.All)
     any = method(reductions.Any)
     variance = method(reductions.Variance)

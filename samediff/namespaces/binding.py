@@ -3,12 +3,11 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from samediff.graph.graph import Graph
 from samediff.graph.variable import apply_class, plain_signature
 from samediff.ops import DifferentialFunction
-from samediff.ops.registry import OpClass
 
 P = ParamSpec("P")
 Out = TypeVar("Out")
@@ -39,7 +38,7 @@ def overloaded(
     means_other: Callable[[Sequence[object]], bool],
     when: str,
 ) -> Callable[..., Out]:
-    """A method for two ops that share a name in Java. Its positional arguments say which is meant."""
+    """A method for two ops that share a name in Java. `when` tells users which arguments mean the other."""
     first = method(usual)
 
     @functools.wraps(first)

@@ -30,7 +30,7 @@ def encode_graph(graph: Graph) -> tuple[dict[str, Any], dict[str, NDArray]]:
     data = encoder.nodes(graph.names.variables(), lambda variable: variable.name, "value")
     data["functions"] = {
         name: [encoder.field(body), [variable.name for variable in captured], returns_tuple]
-        for name, (body, captured, returns_tuple, _) in graph.functions.items()
+        for name, (body, captured, returns_tuple, *_) in graph.functions.items()
         if all(map(graph.names.holds, captured))  # a notebook may have dropped them
     }
     data |= {"bodies": encoder.bodies, "losses": graph.loss_names}
@@ -55,7 +55,7 @@ def decode_graph(data: Mapping[str, Any], arrays: Mapping[str, NDArray]) -> Grap
     for name, (body, names, returns_tuple) in data.get("functions", {}).items():
         captured = tuple(graph.names[each] for each in names)
         graph.functions[name] = FunctionDefinition(
-            decoder.field(body), captured, returns_tuple, decoder.origin
+            decoder.field(body), captured, returns_tuple, decoder.origin, []
         )
     graph.loss_names = [str(name) for name in data["losses"]]
     return graph

@@ -36,6 +36,8 @@ def explain_failure(step: Step, given: Mapping[Variable, Any], words: NDArray, r
     value = np.atleast_1d(array)[tuple(position)]
     if culprit.producer:
         advice = "Check the range of its inputs, or try a lower learning rate."
+        if any(variable in values and not values[variable].size for variable in culprit.producer.inputs):
+            advice = "In this batch, it was given no elements."
         if isinstance(user_op(culprit.producer).op, BodyOp):
             try:
                 Program([culprit], training=True, platform=program.platform).inspect(
