@@ -5,17 +5,19 @@ import enum
 import json
 import typing
 from collections.abc import Sequence
+from typing import Any
 
 from samediff.core.errors import ArgumentError
-from samediff.core.types import FLOAT32, TensorType
+from samediff.core.types import BOOL, FLOAT32, INT32, DType, TensorType
 from samediff.ops import registry
-from samediff.ops.catalogue.binary import Arithmetic, Comparison, Div, Logical
-from samediff.ops.catalogue.reductions import Argmax, Reduction
-from samediff.ops.catalogue.unary import CastTo, IsFinite, IsInfinite, IsNan
+from samediff.ops.catalogue.binary import Broadcasting, Comparison, Logical
+from samediff.ops.catalogue.conditions import IsNonDecreasing, IsNumericTensor
+from samediff.ops.function import Field
 from samediff.ops.inference import infer
-from samediff.ops.layouts import GROUPS, Argument
-from samediff.ops.native import SCALAR_FORMS, Entry, look_up
-from samediff.ops.operands import Slot
+from samediff.ops.layouts import GROUPS, VARIABLE, Argument
+from samediff.ops.native import Entry, look_up
+from samediff.ops.native.elementwise import SCALAR_FORMS
+from samediff.ops.operands import Kind, Slot
 from samediff.ops.registry import OpClass
 
 
@@ -136,43 +138,69 @@ def describe(op: str | OpClass) -> OpDeclarationDescriptor:
 
 
 def can_run_in_place(op_class: OpClass) -> bool:
-    """Whether the result can take the place of the first input."""
-    other_dtype = Comparison | CastTo | IsNan | IsFinite | IsInfinite
-    return op_class.elementwise and not issubclass(op_class, other_dtype) and op_class.op_name != "where"
+    """Whether it is elementwise, and has one result that keeps the dtype of the first input."""
+    if not op_class.elementwise or any(field.kind is Kind.DTYPE for field in op_class.fields()):
+        return False
+    trial = _trial(op_class, FLOAT32) or _trial(op_class, INT32)
+    return trial is None or trial[0][:1] == trial[1]  # each execution checks the real types too
+
+
+def _trial(
+    op_class: OpClass, dtype: DType, *, optional: bool = True
+) -> tuple[tuple[TensorType, ...], tuple[TensorType, ...]] | None:
+    """The types that go in and come out for square matrices, or None if it needs other inputs.
+
+    `optional` says whether it is given its optional inputs too.
+    """
+    fields = [field for field in op_class.input_fields() if field.kind is not Kind.STATIC]
+    fields = [field for field in fields if optional or not field.has_default]
+    dtypes: dict[Kind | None, DType] = {Kind.CONDITION: BOOL, Kind.INDEX: INT32}
+    inputs = tuple(TensorType((2, 2), dtypes.get(field.kind, dtype)) for field in fields)
+    values = {field.name: _sample(field) for field in op_class.fields() if not field.has_default}
+    values |= {field.name: (Slot(n),) if field.variadic else Slot(n) for n, field in enumerate(fields)}
+    try:
+        return inputs, infer(op_class(**values), inputs, (None,) * len(fields)).types
+    except Exception:
+        return None
+
+
+def _sample(field: Field) -> Any:
+    return typing.get_args(field.hint)[0] if typing.get_origin(field.hint) is typing.Literal else None
 
 
 def _count(arguments: Sequence[Argument]) -> int:
-    return -1 if any(a.variadic for a in arguments) else sum(not a.optional for a in arguments)
+    return VARIABLE if any(a.variadic for a in arguments) else sum(not a.optional for a in arguments)
 
 
 def _output_count(entry: Entry) -> int:
     op_class = entry.op_class
-    if entry.layout.variable_outputs:
-        return -1
-    result = getattr(op_class.forward, "__annotations__", {}).get("return")
+    if entry.layout.outputs is not None:
+        return entry.layout.outputs
+    method = op_class.forward if op_class.defines("forward") else op_class.compose
+    result = getattr(method, "__annotations__", {}).get("return")
     if typing.get_origin(result) is tuple:
-        return -1 if ... in typing.get_args(result) else len(typing.get_args(result))
+        return VARIABLE if ... in typing.get_args(result) else len(typing.get_args(result))
     if not registry.defined_in(op_class):
-        return 1
-    # With no annotation to go by, see what it does with square matrices and its default attributes.
-    fields = [field for field in op_class.input_fields() if not field.has_default]
-    slots = {field.name: (Slot(n),) if field.variadic else Slot(n) for n, field in enumerate(fields)}
-    try:
-        types = (TensorType((2, 2), FLOAT32),) * len(fields)
-        return len(infer(op_class(**slots), types, (None,) * len(fields)).types)  # type: ignore[arg-type]
-    except Exception:  # it needs other inputs, so the number is not known in advance
-        return -1
+        # A built-in op that gives one array or several is a `DifferentialFunction[Any]`.
+        bases = getattr(op_class, "__orig_bases__", ())
+        return VARIABLE if any(typing.get_args(base) == (Any,) for base in bases) else 1
+    trial = _trial(op_class, FLOAT32, optional=False)  # there is no annotation to go by
+    return VARIABLE if trial is None else len(trial[1])
 
 
 def _declaration_type(entry: Entry) -> OpDeclarationType:
     op_class = entry.op_class
     if entry.name in SCALAR_FORMS:
         return OpDeclarationType.LEGACY
+    if entry.is_control_flow():
+        return OpDeclarationType.LOGIC
+    if issubclass(op_class, IsNonDecreasing | IsNumericTensor):
+        return OpDeclarationType.BOOLEAN
     if issubclass(op_class, Comparison | Logical):
         return OpDeclarationType.BROADCASTABLE_BOOL
-    if issubclass(op_class, Arithmetic | Div):
+    if issubclass(op_class, Broadcasting) and len(op_class.input_fields()) == 2:
         return OpDeclarationType.BROADCASTABLE
-    if issubclass(op_class, Reduction | Argmax):
+    if {"axis", "keepdims"} <= {field.name for field in op_class.fields()}:
         return OpDeclarationType.REDUCTION
     if not op_class.elementwise:
         return OpDeclarationType.CUSTOM

@@ -48,14 +48,20 @@ class _Executable(NamedTuple):
 def execute(op: str | OpClass, context: OpContext, /, **attributes: Any) -> None:
     """Run an op, given by our name, ND4J's name or its class, and leave its outputs in the context.
 
-    `attributes` are for fields that no list of arguments can hold, such as text.
+    `attributes` are for fields that no list of arguments can hold, such as text. A field that is given in
+    this way has no place in the lists.
     """
     state, inputs = context.state, context.device_arrays().inputs
     entry = look_up(op)
+    if entry.is_control_flow():
+        raise ArgumentError(
+            f"{entry.name} holds parts of a graph, so it cannot run by name. Use sd.{entry.name}."
+        )
+    static = entry.layout.static_positions(len(inputs), state.arguments["b"])
     call = _Call(
         entry,
         tuple((array.shape, array.dtype) for array in inputs),
-        tuple((n, as_tuples(np.asarray(inputs[n]).tolist())) for n in _static_positions(entry, state)),
+        tuple((n, as_tuples(np.asarray(inputs[n]).tolist())) for n in static),
         tuple(state.arguments.items()),
         tuple((name, as_tuples(value), type(value)) for name, value in attributes.items()),
         state.mode is ExecutionMode.TRAINING,
@@ -80,28 +86,18 @@ def execute(op: str | OpClass, context: OpContext, /, **attributes: Any) -> None
         np.copyto(destination, np.asarray(outputs[index]).reshape(destination.shape), casting="unsafe")
 
 
-def _static_positions(entry: Entry, state: ContextState) -> list[int]:
-    count = len(state.inputs)
-    if entry.name == "concat" and state.arguments["b"] == (True,):
-        return [count - 1]
-    arguments = entry.layout.groups.get("inputs", ())
-    return [position for position, argument in enumerate(arguments[:count]) if argument.static]
-
-
 @functools.lru_cache(maxsize=1024)
 def _compile(call: _Call) -> _Executable:
     name, op_class, layout = call.entry
     layout.named(name, "inputs", call.types)  # so that a wrong count is reported in plain words
-    arguments: dict[str, Any] = {}
+    keywords = {key: value for key, value, _ in call.attributes}
+    if unknown := [key for key in keywords if key not in layout.keywords]:
+        raise ArgumentError(
+            f"{name} cannot take {unknown[0]}=. Its keywords are {list(layout.keywords)}; see describe()."
+        )
+    arguments = dict(keywords)
     for group, values in call.arguments:
-        arguments |= layout.named(name, group, values)
-    for key, value, _ in call.attributes:
-        free = [keyword for keyword in layout.keywords if arguments.get(keyword, ()) == ()]
-        if key not in free:
-            raise ArgumentError(
-                f"{name} cannot take {key}= here. Its free keywords are {free}; see describe()."
-            )
-        arguments[key] = value
+        arguments |= layout.named(name, group, values, keywords)
     platform = xla.default_platform() if call.allow_helpers else None
     random = RandomSource()
 

@@ -1,8 +1,9 @@
 """How an op's inputs and attributes are laid out as the positional lists of an `OpContext`."""
 
+import dataclasses
+import types
 import typing
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from samediff.core.errors import ArgumentError
@@ -11,6 +12,7 @@ from samediff.ops.operands import Kind
 from samediff.ops.registry import OpClass
 
 GROUPS = {"inputs": "inputs", "i": "I arguments", "t": "T arguments", "b": "B arguments", "d": "D arguments"}
+VARIABLE = -1  # a count that is not fixed
 
 
 class Argument(NamedTuple):
@@ -18,41 +20,50 @@ class Argument(NamedTuple):
 
     name: str
     optional: bool = False
-    variadic: bool = False  # takes what the others leave
+    variadic: bool = False  # takes what the others leave, in equal shares if there are several
     static: bool = False  # an input whose values are read when compiling
 
     def __str__(self) -> str:
         return self.name + ("..." if self.variadic else "?" if self.optional else "")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Layout:
     """The arguments of each group, and `build(run, op_class, **arguments)`, which computes the result."""
 
     groups: Mapping[str, Sequence[Argument]]
     build: Callable[..., Any]
-    variable_outputs: bool = False
+    outputs: int | None = None  # how many it gives, if not as many as the op
+    static_last_if: str | None = None  # a B argument that makes the last input static
     keywords: Sequence[str] = ()  # what may be given by name instead
 
-    def named(self, op_name: str, group: str, values: Sequence[Any]) -> dict[str, Any]:
-        """Give the values of one group their names. Optional arguments are filled from the left."""
-        arguments = self.groups.get(group, ())
+    def static_positions(self, count: int, b_arguments: Sequence[bool]) -> list[int]:
+        """Which of `count` inputs are read when compiling."""
+        flags = zip(self.groups.get("b", ()), b_arguments, strict=False)
+        if count and any(flag and argument.name == self.static_last_if for argument, flag in flags):
+            return [count - 1]
+        return [n for n, argument in enumerate(self.groups.get("inputs", ())[:count]) if argument.static]
+
+    def named(
+        self, op_name: str, group: str, values: Sequence[Any], keywords: Collection[str] = ()
+    ) -> dict[str, Any]:
+        """Name the values of one group, less its `keywords`. Optional arguments are filled from the left."""
+        arguments = [argument for argument in self.groups.get(group, ()) if argument.name not in keywords]
         single = [argument for argument in arguments if not argument.variadic]
         spare = len(values) - sum(not argument.optional for argument in single)
-        has_list = len(single) < len(arguments)
-        if spare < 0 or (len(values) > len(single) and not has_list):
-            expected = (
-                f"the {GROUPS[group]} ({', '.join(map(str, arguments))})"
-                if arguments
-                else f"no {GROUPS[group]}"
-            )
+        lists, left = len(arguments) - len(single), max(0, len(values) - len(single))
+        share = left // lists if lists else 0
+        if spare < 0 or share * lists != left:
+            listing = ", ".join(map(str, arguments))
+            expected = f"the {GROUPS[group]} ({listing})" if arguments else f"no {GROUPS[group]}"
+            expected += " with lists of one length" * (lists > 1)
+            expected += f" beside the keywords {list(keywords)}" * bool(keywords)
             raise ArgumentError(f"{op_name} takes {expected}, but was given {len(values)}.")
         rest, found = list(values), {}
         for argument in arguments:
             if argument.variadic:
-                count = max(0, len(values) - len(single))
-                if count or not argument.optional:
-                    found[argument.name], rest = tuple(rest[:count]), rest[count:]
+                if share or not argument.optional:
+                    found[argument.name], rest = tuple(rest[:share]), rest[share:]
             elif not argument.optional or spare > 0:
                 spare -= argument.optional
                 found[argument.name] = rest.pop(0)
@@ -65,30 +76,43 @@ def parse_arguments(text: str) -> list[Argument]:
 
 
 def layout_from_fields(op_class: OpClass) -> Layout:
-    """The layout that follows the order of an op's fields. A list of integers goes after single ones."""
+    """The layout that follows an op's signature.
+
+    Each attribute takes one value, and the last of its group takes all that are left if it can hold a list.
+    Those that can only hold a list go last.
+    """
+    by_keyword = {field.name for field in dataclasses.fields(op_class) if field.kw_only}
+    fields = {field.name: field for field in op_class.fields()}
     groups: dict[str, list[Argument]] = {group: [] for group in GROUPS}
-    choices = {}
-    for field in op_class.fields():
+    for field in sorted(fields.values(), key=lambda field: (_only_list(field), field.name in by_keyword)):
         group, is_list = _place(field)
         if group is not None:
             groups[group].append(Argument(field.name, field.has_default, is_list))
-        if typing.get_origin(field.hint) is typing.Literal:
-            choices[field.name] = typing.get_args(field.hint)
-    for group in "it":
-        groups[group].sort(key=lambda argument: argument.variadic)
-    # A field that takes an integer or a list gets a list of one as an integer.
-    either = {field.name for field in op_class.fields() if int in typing.get_args(field.hint)}
+    for group in "itb":
+        groups[group][:-1] = [argument._replace(variadic=False) for argument in groups[group][:-1]]
 
     def build(run: Run, op_class: OpClass, /, **arguments: Any) -> Any:
-        for name, value in arguments.items():
-            if name in choices and type(value) is int:
-                arguments[name] = decode(name, value, choices[name])
-            elif name in either and isinstance(value, tuple) and len(value) == 1:
-                arguments[name] = value[0]
-        return run(op_class(**arguments))
+        return run(op_class(**{name: _as_field(fields[name], value) for name, value in arguments.items()}))
 
     inputs = {argument.name for argument in groups["inputs"]}
-    return Layout(groups, build, keywords=[f.name for f in op_class.fields() if f.name not in inputs])
+    return Layout(groups, build, keywords=[name for name in fields if name not in inputs])
+
+
+def _as_field(field: Field, value: Any) -> Any:
+    """A code as its choice, and one number alone or in a list, whichever the field takes."""
+    if typing.get_origin(field.hint) is typing.Literal and type(value) is int:
+        return decode(field.name, value, typing.get_args(field.hint))
+    if _only_list(field):
+        return (value,) if isinstance(value, int | float) else value
+    group, is_list = _place(field)
+    is_one = isinstance(value, tuple) and len(value) == 1 and isinstance(value[0], int | float)
+    return value[0] if is_one and is_list and group != "inputs" else value
+
+
+def _only_list(field: Field) -> bool:
+    is_union = typing.get_origin(field.hint) in (typing.Union, types.UnionType)
+    takes_one = is_union and bool({int, float, bool} & set(typing.get_args(field.hint)))
+    return field.kind is None and _place(field)[1] and not takes_one
 
 
 def decode(name: str, code: int, choices: Sequence[Any]) -> Any:

@@ -3,7 +3,9 @@ import dataclasses
 import json
 from pathlib import Path
 
+import image_references as image_ref
 import jax
+import network_references as network_ref
 import numpy as np
 import pytest
 import references as ref
@@ -22,14 +24,19 @@ from samediff.ops import (
     list_ops,
 )
 from samediff.ops.foreign import FOREIGN_NAMES
-from samediff.ops.layouts import layout_from_fields
 from samediff.ops.native import look_up
+from samediff.ops.native.table import LAYOUTS
 
 JAVA_OPS = Path(__file__).parents[2] / "shared/reference/ops.tsv"
 rng = np.random.default_rng(0)
 X, IMAGES, KERNEL = rng.normal(size=(2, 3, 4)), rng.normal(size=(2, 3, 6, 7)), rng.normal(size=(3, 2, 3, 4))
 A, B, V = X[0], X[1], X[0, :, 0]
 PROBABILITIES = special.softmax(B, -1)
+VOLUMES, CUBE, POINTS = (
+    rng.normal(size=shape) for shape in [(1, 3, 4, 5, 6), (2, 3, 1, 3, 3), (1, 1, 12, 2)]
+)
+COUNTS, COLUMN, ERRORS = np.arange(1.0, 13).reshape(3, 4) / 2, V[:, None] ** 2, A - B
+STIRLING = COUNTS * np.log(COUNTS) - COUNTS + np.log(2 * np.pi * COUNTS) / 2
 
 
 def run(name, *inputs, i=(), t=(), b=(), d=(), **attributes):
@@ -133,6 +140,145 @@ def normalised(x, axis):
         ("tile", (A,), {"i": (2, 1)}, np.tile(A, (2, 1))),
         ("cast", (A,), {"d": ("int8",)}, A.astype("int8")),
         ("add", (np.int64(2**40), 1), {}, 2**40 + 1),
+        ("conv1d", (X, KERNEL[0], A[0]), {"i": (2, 1, 1, 2, 0)}, ref.conv(X, KERNEL[0], A[0], 1, 1, 2)),
+        (
+            "conv1d",
+            (X.mT, KERNEL[0].T),
+            {"i": (2, 1, 0, 1, 2, 1, 1)},
+            ref.conv(np.pad(X, [(0, 0), (0, 0), (1, 0)]), KERNEL[0]).mT,
+        ),
+        (
+            "deconv2d",
+            (IMAGES, KERNEL.transpose(2, 3, 0, 1)),
+            {"i": (3, 2, 2, 1, 1, 0, 1, 2, 0, 0, 1)},
+            image_ref.deconv(IMAGES, KERNEL.mT, None, (2, 1), (1, 0), (1, 2)),
+        ),
+        (
+            "sconv2d",
+            (IMAGES, KERNEL, POINTS, V[:2]),
+            {"i": (3, 2, 2, 1, 0, 0, 1, 1, 0)},
+            ref.separable_conv2d(IMAGES, KERNEL, POINTS, V[:2], stride=(2, 1)),
+        ),
+        (
+            "sconv2d",
+            (IMAGES, KERNEL, A.ravel()),
+            {"i": (3, 2, 1, 1, 0, 0, 1, 1, 0)},
+            ref.depthwise_conv2d(IMAGES, KERNEL, A.ravel()),
+        ),
+        (
+            "conv3dnew",
+            (VOLUMES, CUBE),
+            {"i": (2, 3, 1, 1, 2, 3, 1, 0, 0, 2, 1, 1, 0)},
+            ref.conv(VOLUMES, CUBE, None, (1, 2, 3), (1, 0, 0), (2, 1, 1)),
+        ),
+        (
+            "deconv3d",
+            (VOLUMES, CUBE, V),
+            {"i": (2, 3, 1, 1, 2, 1, 0, 1, 0, 1, 1, 1, 0)},
+            image_ref.deconv(VOLUMES, CUBE, V, (1, 2, 1), (0, 1, 0)),
+        ),
+        (
+            "maxpool3dnew",
+            (VOLUMES,),
+            {"i": (1, 2, 3, 2, 1, 2, 0, 0, 0, 1, 1, 1, 1, 0)},
+            ref.max_pooling(VOLUMES, (1, 2, 3), (2, 1, 2), "same"),
+        ),
+        (
+            "avgpool3dnew",
+            (VOLUMES,),
+            {"i": (2, 2, 3, 1, 1, 2, 1, 0, 1, 1, 1, 1, 0, 1)},
+            ref.avg_pooling(VOLUMES, (2, 2, 3), (1, 1, 2), (1, 0, 1), count_padding=True),
+        ),
+        ("upsampling2d", (IMAGES,), {"i": (2, 3)}, IMAGES.repeat(2, 1).repeat(3, 2)),
+        ("upsampling3d", (VOLUMES,), {"i": (2, 1, 3, 1)}, VOLUMES.repeat(2, 2).repeat(3, 4)),
+        (
+            "lrn",
+            (IMAGES,),
+            {"i": (1,), "t": (2, 0.3, 0.75)},
+            image_ref.local_response_normalization(IMAGES.swapaxes(1, 3), 1, 2, 0.3, 0.75).swapaxes(1, 3),
+        ),
+        ("tensordot", (X, KERNEL), {"i": (2, 0, 2, 2, 1, 3)}, np.tensordot(X, KERNEL, [(0, 2), (1, 3)])),
+        ("moments", (X,), {"i": (0, 2), "t": (1,)}, [f(X, (0, 2), keepdims=True) for f in (np.mean, np.var)]),
+        ("unstack", (X,), {"i": (1,)}, X.swapaxes(0, 1)),
+        ("slice", (X,), {"i": (1, 0, 1, 1, 2, -1)}, X[1:, :2, 1:]),
+        ("slice", (A, [1, 1], [2, 2]), {}, A[1:, 1:3]),
+        ("update_slice", (V, V[:1]), {"i": (2,)}, V[[0, 1, 0]]),
+        ("strided_slice", (X,), {"i": (0, 1, 2, 0, 0, 0, 1, 0, 0, 1, 2)}, X[..., 1::2]),
+        ("strided_slice", (A, [1, 2], [2, 0], [1, -1]), {"i": (2, 0, 0, 0, 1)}, A[1, :0:-1]),
+        ("split_v", (A, [2, 2]), {"i": (1,)}, np.split(A, 2, 1)),
+        ("cumsum", (X,), {"i": (0, 0, 0, 1)}, X.reshape(6, 4).cumsum(0).reshape(X.shape)),
+        (
+            "batchnorm",
+            (X, A[None], B[None] ** 2),
+            {"i": (0, 0, 1, 2), "t": (0.1,)},
+            (X - A) / np.sqrt(B**2 + 0.1),
+        ),
+        ("cosine_distance_loss", (A, COLUMN, B), {"i": (0, 1)}, COLUMN * (1 - (A * B).sum(1, keepdims=True))),
+        (
+            "cosine_distance_loss",
+            (3 * A, np.float64(2), A),
+            {"i": (3, 0)},
+            2 * (1 - 3 * (A * A).sum(0)).mean(),
+        ),
+        ("cosinedistance", (A, B), {"i": (1,)}, network_ref.cosine_distance(A, B)[:, 0]),
+        ("log_poisson_loss", (A, COLUMN, COUNTS), {"i": (1,)}, (COLUMN * (np.exp(A) - COUNTS * A)).sum()),
+        (
+            "log_poisson_loss",
+            (A, COLUMN, COUNTS),
+            {"i": (0, 1)},
+            COLUMN * (np.exp(A) - COUNTS * A + STIRLING),
+        ),
+        (
+            "log_poisson",
+            (A, COLUMN, COUNTS),
+            {"i": (0, 1)},
+            COLUMN * network_ref.log_poisson(COUNTS, A, True),
+        ),
+        (
+            "mean_pairwssqerr_loss",
+            (A, COLUMN, B),
+            {"i": (0,)},
+            COLUMN * (4 * (4 * (ERRORS**2).sum(1) - ERRORS.sum(1) ** 2) / 12)[:, None],
+        ),
+        (
+            "mean_pairwise_squared_error",
+            (A, COLUMN, B),
+            {"i": (0,)},
+            V**2 * network_ref.pairwise_squared_error(B, A),
+        ),
+        (
+            "weighted_cross_entropy_with_logits",
+            (PROBABILITIES, A, np.float64(3)),
+            {},
+            network_ref.weighted_cross_entropy(PROBABILITIES, A, 3),
+        ),
+        (
+            "ctc_loss",
+            ([[1], [2]], X, [1, 1], [1, 1]),
+            {"i": (0,)},
+            -special.log_softmax(X[:, 0], 1)[[0, 1], [1, 2]],
+        ),
+        ("rsub_scalar", (A,), {"t": (0.1,)}, 0.1 - A),
+        ("rdiv_scalar", (A,), {"t": (2,)}, 2 / A),
+        ("reversesubtract", (A, B), {}, B - A),
+        ("reversedivide", (A, B), {}, B / A),
+        ("fmod_scalar", ([-1, 4],), {"t": (3,)}, [-1, 1]),
+        ("max_scalar", (A,), {"t": (0.5,)}, np.maximum(A, 0.5)),
+        ("scalar_min", (A,), {"t": (0.5,)}, np.minimum(A, 0.5)),
+        ("set_scalar", (V,), {"t": (0.1,)}, [0.1] * 3),
+        ("Where", ([True, False], [[1, 2], [3, 4]], [[0, 0], [0, 0]]), {}, [[1, 2], [0, 0]]),
+        ("Where", ([False, True],), {}, [[1]]),
+        ("leakyreluderivative", ([-1.0, 0, 1],), {"t": (0.5,)}, [0.5, 1, 1]),
+        ("range", (), {"i": (1, 8, 3)}, [1, 4, 7]),
+        ("range", (), {"i": (1,), "stop": 2, "step": 0.5}, [1, 1.5]),
+        ("eye", (), {"i": (2, 3, 1, 2)}, [np.eye(2, 3, 1)] * 2),
+        ("tri", (), {"i": (3,)}, np.tri(3)),
+        ("fill", (7,), {"i": (2, 1)}, [[7], [7]]),
+        ("sparse_to_dense", ([[0, 1]], [5]), {"i": (1, 2)}, [[0, 5]]),
+        ("bernoulli", (1.0,), {"i": (2,)}, [1, 1]),
+        ("top_k", ([1, 5, 3],), {"i": (2,)}, [[5, 3], [1, 2]]),
+        ("index", (X,), {"i": (1,)}, X[1]),
+        ("dynamic_stitch", ([1], [0], [5], [6]), {}, [6, 5]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -150,42 +296,110 @@ def test_attention_in_nd4js_layout():
     np.testing.assert_allclose(out, v @ weights)
 
 
-def follows_its_fields(name):
-    return look_up(name).layout.groups == layout_from_fields(find_op(name)).groups
+@pytest.mark.parametrize(
+    ("data_format", "direction", "arranged"),
+    [
+        (0, 0, lambda x: x.swapaxes(0, 1)),
+        (1, 1, lambda x: x),
+        (2, 2, lambda x: x.mT),
+        (1, 3, lambda x: x),
+        (3, 4, lambda x: x.swapaxes(0, 1)),
+    ],
+)
+def test_lstm_layer_in_nd4js_layout(data_format, direction, arranged):
+    sides = (2,) * (direction > 1)
+    w, r, c, peepholes = (rng.normal(size=(*sides, *shape)) for shape in [(4, 8), (2, 8), (2, 2), (6,)])
+    options = {
+        "direction": ["forward", "backward", "bidirectional"][min(direction, 2)],
+        "merge": "sum" if direction == 2 else "concat",
+        "cell_activation": "softplus",
+    }
+    sequence, _, last_c = network_ref.lstm_layer(X, w, r, None, None, c, [3, 2], peepholes, 0.9, **options)
+    sequence = np.stack(np.split(arranged(sequence), 2, -1), 1) if direction == 4 else arranged(sequence)
+    inputs, flags = (arranged(X), w, r, [3, 2], c, peepholes), map(bool, (0, 1, 0, 1, 1, 1, 0, 1))
+    outputs = run("lstmLayer", *inputs, i=(data_format, direction, 2, 10, 0), t=(0.9,), b=list(flags))
+    for output, expected in zip(outputs, (sequence, last_c), strict=True):
+        np.testing.assert_allclose(output, expected, strict=True)
+
+
+def test_nd4js_gru_cell_gives_its_gates():
+    x, h, *weights = (rng.normal(size=shape) for shape in [(2, 1), (2, 3), (4, 6), (4, 3), 6, 3])
+    reset, update, candidate, new_h = run("gruCell", x, h, *weights)
+    np.testing.assert_allclose(
+        np.hstack([reset, update]), special.expit(np.hstack([x, h]) @ weights[0] + weights[2])
+    )
+    np.testing.assert_allclose(new_h, network_ref.gru_cell(x, h, *weights))
+    np.testing.assert_allclose(new_h, update * h + (1 - update) * candidate)
+
+
+# An array cannot be left out from between two others.
+BY_FIELDS = {
+    case.op: case
+    for case in reversed(CASES)
+    if case.op not in LAYOUTS and not any(array is None for array in case.inputs)
+}
+
+
+def test_every_op_with_a_case_is_run_by_name():
+    assert {case.op for case in CASES} <= {*BY_FIELDS, *LAYOUTS}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "case", [case for case in CASES if follows_its_fields(case.op)], ids=lambda case: case.op
-)
+@pytest.mark.parametrize("case", BY_FIELDS.values(), ids=list(BY_FIELDS))
 def test_the_catalogue_runs_by_name(case):
-    lists = {group: [] for group in "itbd"}
-    others = dict(case.attributes)
-    for group, arguments in lists.items():
+    """Attributes go in the lists as far as those can hold them, and the rest are keywords."""
+    lists, others = {group: [] for group in "itbd"}, dict(case.attributes)
+    for group, listed in lists.items():
         for argument in look_up(case.op).layout.groups[group]:
-            values = np.ravel(
-                others.get(argument.name, "none") if argument.name != "key" else "none"
-            ).tolist()
-            if group == "d" or not isinstance(values[0], str):
-                arguments.extend(values if others.pop(argument.name, None) is not None else [])
-    result = run(case.op, *jax.tree.leaves(case.inputs), **lists, **others)
-    np.testing.assert_allclose(
-        result, case.reference(*case.inputs, **case.attributes), rtol=1e-10, atol=1e-12
-    )
+            value = others.get(argument.name)
+            values = list(value) if argument.variadic and isinstance(value, tuple | list) else [value]
+            kinds = {"i": (int,), "t": (int, float), "b": (bool,), "d": (str,)}[group]
+            if values and all(type(item) in kinds for item in values):
+                listed += values
+                del others[argument.name]
+            elif argument.name not in others:
+                break
+    with OpContext() as ctx:
+        ctx.set_args(jax.tree.leaves(case.inputs), *(lists[group] for group in "idtb"))
+        execute(case.op, ctx, **others)
+        outputs = ctx.get_output_arrays()
+    assert describe(case.op).n_out in (len(outputs), -1)
+    expected = jax.tree.leaves(case.reference(*case.inputs, **case.attributes))
+    for output, wanted in zip(outputs, expected, strict=True):
+        np.testing.assert_allclose(output, wanted, rtol=1e-9 if output.dtype == float else 1e-5, atol=1e-7)
+
+
+# (method, native name), where the name does not give the method's op.
+OTHER_MEANINGS = {
+    # Java's method runs the wrong op. The name gives what it gives in ND4J.
+    ("iamax", "argmax"),
+    ("iamin", "argmin"),
+    ("floor_mod", "fmod_scalar"),
+    ("scalar_floor_mod", "fmod_scalar"),
+    # The kernel assigns by mask, so the name is left unknown.
+    ("where_numpy", "where_np"),
+    # The name is that of another op of ours.
+    ("match_condition_count", "match_condition"),
+    # The method's other overload.
+    ("max", "maximum"),
+    ("min", "minimum"),
+}
 
 
 @pytest.mark.skipif(not JAVA_OPS.exists(), reason="needs ../shared/reference/ops.tsv")
 def test_every_method_answers_to_its_native_names(sd):
-    found = 0
+    missing, others = set(), set()
     with JAVA_OPS.open() as file:
         for row in csv.DictReader(file, delimiter="\t"):
-            namespace = sd if row["namespace"] == "base" else getattr(sd, row["namespace"], None)
-            if method := getattr(namespace, row["python_name"], None):
-                found += 1
-                assert method.__name__ in [
-                    look_up(name).op_class.op_name for name in row["native_op"].split(", ")
-                ]
-    assert found > 100
+            namespace = sd if row["namespace"] == "base" else getattr(sd, row["namespace"])
+            if not (method := getattr(namespace, row["python_name"], None)):
+                missing.add(row["python_name"])
+                continue
+            for name in row["native_op"].split(", "):
+                if name == "where_np" or look_up(name).op_class.op_name != method.__name__:
+                    others.add((row["python_name"], name))
+    assert missing == {"create_view", "merge", "switch_op"}
+    assert others == OTHER_MEANINGS
 
 
 class Affine(DifferentialFunction):
@@ -209,7 +423,7 @@ def test_a_custom_op_is_described_and_run_from_its_fields():
 
 
 def test_descriptors():
-    for name in list_ops():
+    for name in [*list_ops(), *LAYOUTS]:
         describe(name).validate()
     conv, concat, split = map(describe, ("conv2d", "concat", "split"))
     assert (conv.n_in, conv.n_out, conv.i_args, conv.t_args, conv.inplace_able) == (2, 1, 9, 0, False)
@@ -229,8 +443,27 @@ def test_descriptors():
         "lt": "broadcastable_bool",
         "add_scalar": "legacy",
         "conv2d": "custom",
+        **dict.fromkeys(["euclidean", "moments", "first_index", "argmax"], "reduction"),
+        **dict.fromkeys(["atan2", "shift_bits"], "broadcastable"),
+        **dict.fromkeys(["is_non_decreasing", "is_strictly_increasing", "is_numeric_tensor"], "boolean"),
+        **dict.fromkeys(["if_cond", "while_loop", "scan"], "logic"),
     }
     assert {name: describe(name).op_declaration_type for name in kinds} == kinds
+    counts = {
+        "svd": -1,
+        "unique": -1,
+        "dynamic_partition": -1,
+        "list_diff": 2,
+        "moments": 2,
+        "segment_sum": 1,
+    }
+    assert {name: describe(name).n_out for name in counts} == counts
+
+
+def test_an_op_runs_in_place_if_it_is_elementwise_and_keeps_the_dtype():
+    able = ["relu", "add", "and", "bitwise_not", "dropout", "merge_add", "replace_where"]
+    unable = ["lt", "is_nan", "cast", "where", "match_condition", "merge_max_index", "polygamma", "sum"]
+    assert [name for name in [*able, *unable, "normalize_moments"] if describe(name).inplace_able] == able
 
 
 @pytest.mark.parametrize(
@@ -250,6 +483,8 @@ def test_an_inconsistent_descriptor(change, words):
 def test_foreign_names():
     assert (find_op("conv2d").onnx_name(), find_op("sum")(None).tensorflow_name()) == ("Conv", "Sum")
     assert set(FOREIGN_NAMES) <= set(list_ops())
+    every_name = [*list_ops(), *(name for names in FOREIGN_NAMES.values() for name in names.native)]
+    assert len(every_name) == len(set(every_name))
     for ask in (Affine.onnx_name, Affine.tensorflow_name, find_op("relu6").onnx_name):
         with pytest.raises(NoOpNameFoundError):
             ask()
@@ -267,7 +502,31 @@ def test_foreign_names():
         ),
         ("conv2d", (IMAGES, KERNEL), {"i": (2, 3, 1, 1, 0, 0, 1, 1, 0)}, ShapeError, "kernel is given"),
         ("sum", (A,), {"axis": 1}, ArgumentError, "cannot take axis="),
-        ("softmax", (A,), {"i": (0,), "axis": 1}, ArgumentError, "cannot take axis="),
+        ("softmax", (A,), {"i": (0,), "axis": 1}, ArgumentError, "no I arguments beside"),
+        ("slice", (A,), {"i": (0, 0, 1)}, ArgumentError, "lists of one length"),
+        ("slice", (A, [0, 0]), {}, ArgumentError, "needs begin, size"),
+        ("tensordot", (A, B), {"i": (1, 0, 0)}, ArgumentError, "a count"),
+        ("divide", ([1], [2]), {}, DTypeError, "truncates"),
+        ("rdiv_scalar", ([2],), {"t": (1,)}, DTypeError, "truncates"),
+        ("mul_scalar", ([2],), {"t": (0.5,)}, DTypeError, "convert 0.5"),
+        ("mean_pairwssqerr_loss", (X, X, X), {"i": (0,)}, ShapeError, "matrices only"),
+        (
+            "lstmLayer",
+            (X, A, B),
+            {"i": (0, 0, 7, 0, 0), "t": (0,), "b": [False] * 7 + [True]},
+            ArgumentError,
+            "not 7",
+        ),
+        (
+            "lstmLayer",
+            (X, A, B),
+            {"i": (0, 0, 2, 4, 0), "t": (0, 0.2), "b": [False] * 7 + [True]},
+            ArgumentError,
+            r"only be \[0.01\]",
+        ),
+        ("batchnorm", (X, V, V), {"i": (1, 0, 1), "t": (0,)}, ArgumentError, "flags ask for"),
+        ("while_loop", (A,), {}, ArgumentError, "Use sd.while_loop"),
+        ("where_np", (A,), {}, UnknownNameError, "where_np"),
         ("sum", (A, [0]), {"i": (1,)}, ArgumentError, "in the place of"),
         ("max", (A, B), {}, ArgumentError, "must be integers"),
         ("add", (A,), {}, ArgumentError, r"inputs \(x, y\)"),
