@@ -63,7 +63,7 @@ def execute(op: str | OpClass, context: OpContext, /, **attributes: Any) -> None
         tuple((array.shape, array.dtype) for array in inputs),
         tuple((n, as_tuples(np.asarray(inputs[n]).tolist())) for n in static),
         tuple(state.arguments.items()),
-        tuple((name, as_tuples(value), type(value)) for name, value in attributes.items()),
+        tuple((name, _keyword(name, value), type(value)) for name, value in attributes.items()),
         state.mode is ExecutionMode.TRAINING,
         state.allow_helpers,
         state.in_place,
@@ -86,15 +86,24 @@ def execute(op: str | OpClass, context: OpContext, /, **attributes: Any) -> None
         np.copyto(destination, np.asarray(outputs[index]).reshape(destination.shape), casting="unsafe")
 
 
+def _keyword(name: str, value: Any) -> Any:
+    """A keyword's value in a form that can be part of a cache key."""
+    if not isinstance(value, np.ndarray | Array):
+        return as_tuples(value)
+    if value.dtype.kind not in "iu":
+        raise ArgumentError(f"{name}= cannot be an array of {value.dtype}. Set it as an input.")
+    return as_tuples(value.tolist())
+
+
 @functools.lru_cache(maxsize=1024)
 def _compile(call: _Call) -> _Executable:
     name, op_class, layout = call.entry
-    layout.named(name, "inputs", call.types)  # so that a wrong count is reported in plain words
     keywords = {key: value for key, value, _ in call.attributes}
     if unknown := [key for key in keywords if key not in layout.keywords]:
         raise ArgumentError(
             f"{name} cannot take {unknown[0]}=. Its keywords are {list(layout.keywords)}; see describe()."
         )
+    layout.named(name, "inputs", call.types, keywords)  # so that a wrong count is reported in plain words
     arguments = dict(keywords)
     for group, values in call.arguments:
         arguments |= layout.named(name, group, values, keywords)
@@ -105,7 +114,7 @@ def _compile(call: _Call) -> _Executable:
         random.words = words
         ctx = Context(call.training, platform=platform, random=random, prints=True)
         given = list(map(dict(call.static).get, range(len(inputs)), inputs))
-        named = layout.named(name, "inputs", given)
+        named = layout.named(name, "inputs", given, keywords)
         try:
             with xla.tracing(wide=True):
                 result = layout.build(functools.partial(_run_op, ctx), op_class, **named, **arguments)
@@ -128,7 +137,7 @@ def _compile(call: _Call) -> _Executable:
         results, checks = lowered.out_info
         outputs = [TensorType(result.shape, result.dtype) for result in results]
         if call.in_place:
-            if not can_run_in_place(op_class) or call.types[0] != outputs[0]:
+            if not can_run_in_place(op_class) or call.types[:1] != (outputs[0],):
                 raise ArgumentError(
                     f"{name} cannot run in place: its result {outputs[0]} cannot replace its first input."
                 )

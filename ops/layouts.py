@@ -1,6 +1,7 @@
 """How an op's inputs and attributes are laid out as the positional lists of an `OpContext`."""
 
 import dataclasses
+import functools
 import types
 import typing
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -22,6 +23,7 @@ class Argument(NamedTuple):
     optional: bool = False
     variadic: bool = False  # takes what the others leave, in equal shares if there are several
     static: bool = False  # an input whose values are read when compiling
+    read: Callable[[Any], Any] = lambda value: value
 
     def __str__(self) -> str:
         return self.name + ("..." if self.variadic else "?" if self.optional else "")
@@ -63,10 +65,10 @@ class Layout:
         for argument in arguments:
             if argument.variadic:
                 if share or not argument.optional:
-                    found[argument.name], rest = tuple(rest[:share]), rest[share:]
+                    found[argument.name], rest = argument.read(tuple(rest[:share])), rest[share:]
             elif not argument.optional or spare > 0:
                 spare -= argument.optional
-                found[argument.name] = rest.pop(0)
+                found[argument.name] = argument.read(rest.pop(0))
         return found
 
 
@@ -87,26 +89,33 @@ def layout_from_fields(op_class: OpClass) -> Layout:
     for field in sorted(fields.values(), key=lambda field: (_only_list(field), field.name in by_keyword)):
         group, is_list = _place(field)
         if group is not None:
-            groups[group].append(Argument(field.name, field.has_default, is_list))
+            read = functools.partial(_as_field, field)
+            groups[group].append(Argument(field.name, field.has_default, is_list, read=read))
     for group in "itb":
         groups[group][:-1] = [argument._replace(variadic=False) for argument in groups[group][:-1]]
 
     def build(run: Run, op_class: OpClass, /, **arguments: Any) -> Any:
-        return run(op_class(**{name: _as_field(fields[name], value) for name, value in arguments.items()}))
+        if missing := [name for name, f in fields.items() if not f.has_default and name not in arguments]:
+            raise ArgumentError(f"It needs {missing[0]}=, as a keyword of execute().")
+        return run(op_class(**arguments))
 
-    inputs = {argument.name for argument in groups["inputs"]}
-    return Layout(groups, build, keywords=[name for name in fields if name not in inputs])
+    return Layout(
+        groups,
+        build,
+        keywords=[name for name, field in fields.items() if not field.variadic or field.kind is None],
+    )
 
 
 def _as_field(field: Field, value: Any) -> Any:
     """A code as its choice, and one number alone or in a list, whichever the field takes."""
-    if typing.get_origin(field.hint) is typing.Literal and type(value) is int:
+    if typing.get_origin(field.hint) is typing.Literal:
         return decode(field.name, value, typing.get_args(field.hint))
     if _only_list(field):
-        return (value,) if isinstance(value, int | float) else value
+        return value if isinstance(value, tuple) else (value,)
     group, is_list = _place(field)
-    is_one = isinstance(value, tuple) and len(value) == 1 and isinstance(value[0], int | float)
-    return value[0] if is_one and is_list and group != "inputs" else value
+    return (
+        value[0] if group != "inputs" and is_list and isinstance(value, tuple) and len(value) == 1 else value
+    )
 
 
 def _only_list(field: Field) -> bool:

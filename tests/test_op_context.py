@@ -277,6 +277,8 @@ def normalised(x, axis):
         ("sparse_to_dense", ([[0, 1]], [5]), {"i": (1, 2)}, [[0, 5]]),
         ("bernoulli", (1.0,), {"i": (2,)}, [1, 1]),
         ("top_k", ([1, 5, 3],), {"i": (2,)}, [[5, 3], [1, 2]]),
+        ("integers", (), {"i": (2,), "low": 3, "high": 4}, [3, 3]),
+        ("instance_norm", (X, V), {"gain": None}, normalised(X, 2) + V[:, None]),
         ("index", (X,), {"i": (1,)}, X[1]),
         ("dynamic_stitch", ([1], [0], [5], [6]), {}, [6, 5]),
     ],
@@ -332,16 +334,7 @@ def test_nd4js_gru_cell_gives_its_gates():
     np.testing.assert_allclose(new_h, update * h + (1 - update) * candidate)
 
 
-# An array cannot be left out from between two others.
-BY_FIELDS = {
-    case.op: case
-    for case in reversed(CASES)
-    if case.op not in LAYOUTS and not any(array is None for array in case.inputs)
-}
-
-
-def test_every_op_with_a_case_is_run_by_name():
-    assert {case.op for case in CASES} <= {*BY_FIELDS, *LAYOUTS}
+BY_FIELDS = {case.op: case for case in reversed(CASES) if look_up(case.op).layout.keywords}
 
 
 @pytest.mark.slow
@@ -359,8 +352,13 @@ def test_the_catalogue_runs_by_name(case):
                 del others[argument.name]
             elif argument.name not in others:
                 break
+    arrays = [
+        others.pop(name)
+        for name in describe(case.op).in_arg_names
+        if isinstance(others.get(name), np.ndarray)
+    ]
     with OpContext() as ctx:
-        ctx.set_args(jax.tree.leaves(case.inputs), *(lists[group] for group in "idtb"))
+        ctx.set_args([*jax.tree.leaves(case.inputs), *arrays], *(lists[group] for group in "idtb"))
         execute(case.op, ctx, **others)
         outputs = ctx.get_output_arrays()
     assert describe(case.op).n_out in (len(outputs), -1)
@@ -525,6 +523,8 @@ def test_foreign_names():
             r"only be \[0.01\]",
         ),
         ("batchnorm", (X, V, V), {"i": (1, 0, 1), "t": (0,)}, ArgumentError, "flags ask for"),
+        ("einsum", (A,), {}, ArgumentError, "needs equation="),
+        ("add", (A,), {"y": B}, ArgumentError, "Set it as an input"),
         ("while_loop", (A,), {}, ArgumentError, "Use sd.while_loop"),
         ("where_np", (A,), {}, UnknownNameError, "where_np"),
         ("sum", (A, [0]), {"i": (1,)}, ArgumentError, "in the place of"),

@@ -1,15 +1,21 @@
 """ND4J's layouts for ops that reshape, join, cut and index."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
 from samediff.core.errors import ArgumentError
 from samediff.core.types import FLOAT32
+from samediff.ops.catalogue.indexing import Index
 from samediff.ops.catalogue.shapes import Transpose
 from samediff.ops.function import Run
-from samediff.ops.layouts import decode
-from samediff.ops.native.table import WITH_AXES, Ints, integers, native
+from samediff.ops.layouts import decode, layout_from_fields, parse_arguments
+from samediff.ops.native.table import LAYOUTS, WITH_AXES, Ints, integers, native
+
+# Its key stays a list even if it has one entry.
+_INDEX = layout_from_fields(Index)
+LAYOUTS["index"] = dataclasses.replace(_INDEX, groups={**_INDEX.groups, "i": parse_arguments("key*")})
 
 
 @native("concat", None, "last_input_is_axis", inputs="arrays*", i="axis?", b="last_input_is_axis?")
