@@ -191,7 +191,7 @@ def _require_fixed_sizes(traced: Trace) -> None:
         if is_sizing(op) or set(static_graph(static_inputs(op))[1]) & set(traced.parameters):
             problem = (
                 "Inside a branch or a loop, data cannot decide a size, as in x[mask] or x[:i]. "
-                "Compute it outside, mask with sd.where, or use sd.slice(x, begin, size), whose begin may vary."
+                "Compute it outside, mask with sd.where, or use sd.slice, whose begin may vary."
             )
             raise GraphError(about(op, problem))
 
