@@ -27,6 +27,7 @@ from samediff.graph.patterns import Pattern
 from samediff.graph.randomness import Randomness
 from samediff.graph.transforms import Match
 from samediff.graph.variable import SDVariable, apply, handle
+from samediff.inspection.methods import Inspecting
 from samediff.layers import Layers
 from samediff.ops import DifferentialFunction
 from samediff.ops.batching import ShapedLike
@@ -42,7 +43,7 @@ References: TypeAlias = Reference | Sequence[Reference]
 Feeds: TypeAlias = Mapping[Any, Any] | None
 
 
-class SameDiff(namespaces.BaseOps):
+class SameDiff(namespaces.BaseOps, Inspecting):
     """A graph of named variables: define it, then run, differentiate, train and save it.
 
     `seed` fixes initial weights, shuffling and dropout; without one, a new seed is drawn.

@@ -1,5 +1,6 @@
 """Compiles a program once for each set of input shapes, and runs it."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from samediff.compiler.compilations import current_request
 from samediff.compiler.feeds import check_shape
 from samediff.compiler.lowering import Program
 from samediff.core import xla
@@ -26,12 +28,16 @@ class _Executable(NamedTuple):
 
 
 class Executables:
-    """A program, compiled for each set of shapes, and of values that steer shapes, that it is given."""
+    """A program, compiled for each set of shapes, and of values that steer shapes, that it is given.
 
-    def __init__(self, program: Program, *, prints: bool = True) -> None:
+    `part` follows its name in the list of compilations.
+    """
+
+    def __init__(self, program: Program, *, prints: bool = True, part: str = "") -> None:
         self.program = program
         self.inputs = [*program.placeholders, *program.carried]
         self._prints = prints
+        self._request = dataclasses.replace(current_request(), part=part)
         self._static_positions = [n for n, variable in enumerate(self.inputs) if variable in program.static]
         self._executable = functools.lru_cache(_MAX_EXECUTABLES)(self._compile)
 
@@ -41,10 +47,7 @@ class Executables:
         """The outputs, what is to be stored, and whether an op drew, for values of `stored` and `inputs`."""
         # This is the path of every prediction, so what can wait for a new shape is left to _compile.
         program = self.program
-        key = [array.shape for array in arrays]
-        for position in self._static_positions:
-            key.append(tuple(np.ravel(np.asarray(arrays[position])).tolist()))
-        call, random, stores = self._executable(*key)
+        call, random, stores = self.executable(arrays)
         words = randomness.words() if random else UNUSED_WORDS
         if program.wide:
             with jax.enable_x64(True):
@@ -58,6 +61,13 @@ class Executables:
             program.inspect(dict(zip(program.stored + self.inputs, stored + arrays, strict=True)), words)
             raise RangeError("A range check failed, but held when the call was repeated to find it.")
         return results[:count], list(zip(stores, results[count + 1 :], strict=True)), random
+
+    def executable(self, arrays: list[Any]) -> _Executable:
+        """What runs for these values of `inputs`."""
+        key = [array.shape for array in arrays]
+        for position in self._static_positions:
+            key.append(tuple(np.ravel(np.asarray(arrays[position])).tolist()))
+        return self._executable(*key)
 
     def _compile(self, *key: tuple[Any, ...]) -> _Executable:
         program = self.program
@@ -82,6 +92,6 @@ class Executables:
             return [*result.outputs, *status]
 
         types = [jax.ShapeDtypeStruct(shapes.get(v, v.type.shape), v.type.dtype) for v in inputs]
-        with program.tracing():
+        with self._request.compiling(shapes, static), program.tracing():
             lowered = jax.jit(run).lower(*types, UNUSED_WORDS)
             return _Executable(xla.compile_lowered(lowered), random.used, stores)

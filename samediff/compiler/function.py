@@ -20,7 +20,8 @@ class Function:
         self.graph = graph
         self.program = program
         self.placeholders = program.placeholders
-        self._run = (Segments if program.sizing_steps else Executables)(program).run
+        self.runner = Segments(program) if program.sizing_steps else Executables(program)
+        self._run = self.runner.run
 
     def __call__(self, feeds: Sequence[Any]) -> list[NDArray]:
         """The outputs for one fed value for each of `placeholders`."""

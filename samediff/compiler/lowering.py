@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from samediff.compiler.scopes import scope_name
 from samediff.core import xla
 from samediff.core.errors import RangeError, ShapeError
 from samediff.core.types import NDArray, TensorType, is_wide
@@ -115,7 +116,7 @@ class Program:
                 continue
             inputs = [values[variable] for variable in op.inputs]
             ctx = Context(self.training, platform=self.platform, random=random, stream=op.stream, **flags)
-            with blaming(op, inputs), jax.named_scope(op.name):
+            with blaming(op, inputs), jax.named_scope(scope_name(op, inputs, ctx)):
                 outputs = self._run_op(op, inputs, ctx, pullbacks)
                 if is_custom(op):
                     _require_declared_types(op, outputs)

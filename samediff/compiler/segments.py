@@ -1,7 +1,7 @@
 """Runs a program whose sizes depend on data, as compiled segments with the sizing steps between them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from jax import Array
@@ -14,6 +14,9 @@ from samediff.graph.ordering import last_writers
 from samediff.graph.randomness import Randomness
 from samediff.graph.static import is_sizing
 from samediff.graph.walk import ancestors
+
+# A segment with the values of its `stored` and its `inputs`, or a sizing step with none and its inputs.
+Call: TypeAlias = tuple[Executables | SameDiffOp, list[Any], list[Any]]
 
 
 class Segments:
@@ -38,31 +41,33 @@ class Segments:
             later = (variable for op in ops if op.outputs[0] not in done for variable in op.needed)
             outputs = [v for v in dict.fromkeys([*wanted, *later, *program.outputs]) if v in made]
             part = Program(outputs, training=program.training, platform=program.platform, held=held)
-            self._segments.append((Executables(part, prints=prints), steps))
+            self._segments.append((Executables(part, prints=prints, part=f", segment {level}"), steps))
             held = done | {variable for op in steps for variable in op.outputs}
 
     def run(
-        self, stored: list[Any], arrays: list[Any], randomness: Randomness
+        self, stored: list[Any], arrays: list[Any], randomness: Randomness, calls: list[Call] | None = None
     ) -> tuple[list[Array], Sequence[tuple[Variable, Array]], bool]:
-        """As `Executables.run`."""
+        """As `Executables.run`. What it runs is added to `calls`."""
         program = self.program
         for placeholder, array in zip(program.placeholders, arrays, strict=True):
             check_shape(placeholder, array.shape)
         values = dict(zip(program.stored + program.placeholders, stored + arrays, strict=True))
         all_stores: list[tuple[Variable, Array]] = []
         drew = False
+        calls = [] if calls is None else calls
 
         def read(variables: Sequence[Variable]) -> list[Any]:
             return [values[v] if v in values else np.asarray(v.value) for v in variables]
 
         for segment, steps in self._segments:
             if segment.program.outputs:
-                outputs, stores, random = segment.run(
-                    read(segment.program.stored), read(segment.inputs), randomness
-                )
+                given = read(segment.program.stored), read(segment.inputs)
+                calls.append((segment, *given))
+                outputs, stores, random = segment.run(*given, randomness)
                 values.update(zip(segment.program.outputs, outputs, strict=True))
                 all_stores += stores
                 drew |= random
             for op in steps:
+                calls.append((op, [], read(op.inputs)))
                 values |= run_sizing_step(op, read(op.inputs))
         return read(program.outputs), all_stores, drew

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar, cast
 
+from samediff.compiler.compilations import CompilationLog
 from samediff.compiler.function import Function
 from samediff.compiler.lowering import Program
 from samediff.compiler.rewrites import rewritten
@@ -23,9 +24,10 @@ class Session:
     def __init__(self, graph: Graph, allow_helpers: bool) -> None:
         self.graph = graph
         self.allow_helpers = allow_helpers
+        self.log = CompilationLog()
         self._cache: dict[Hashable, Any] = {}
 
-    def version(self) -> Hashable:
+    def version(self) -> tuple[Hashable, ...]:
         """Changes whenever what has been compiled may no longer be what is meant."""
         return self.graph.names.version, self.allow_helpers, code_version()
 
@@ -34,7 +36,8 @@ class Session:
         key = (build, arguments, self.version())
         found = self._cache.pop(key, None)
         if found is None:
-            found = build(self, *arguments)
+            version = dict(zip(("graph", "allow_helpers", "code"), key[2], strict=False))
+            found = self.log.build(build, (self, *arguments), version)
             for oldest in list(self._cache)[:-_MAX_ENTRIES]:
                 self._cache.pop(oldest, None)
         self._cache[key] = found

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from samediff.compiler.compilations import current_request
 from samediff.compiler.session import Session
 from samediff.core import xla
 from samediff.core.types import NDArray
@@ -51,12 +52,14 @@ class Loop:
         size = sum(math.prod(shape) * v.type.dtype.itemsize for v, shape in signature.batched)
         self.capacity = min(max(_MAX_STAGED_BYTES // max(size, 1), 1), _MAX_STEPS) if repeats else 1
         self.steps_per_call = 1
-        with step.program.tracing():
+        shapes = dict(signature.batched + signature.whole)
+        sizes = {variable: np.array(value) for variable, value in signature.static}
+        with current_request().compiling(shapes, sizes), step.program.tracing():
             lowered = self._lower()
             if self.capacity > 1 and _is_slow_in_a_loop(lowered):
                 self.capacity = 1
                 lowered = self._lower()
-            self._call = xla.compile_lowered(lowered)
+            self.compiled = xla.compile_lowered(lowered)
         self.staging = Staging(signature, self.capacity)
 
     def launch(
@@ -70,7 +73,7 @@ class Loop:
     ) -> Outcome:
         """Start `count` steps, without waiting for them. The arrays of `carry` are used up."""
         with jax.enable_x64(bool(self.step.program.wide)):
-            outcome: Outcome = self._call(*self._arguments(carry, batches, count, whole, rate, words))
+            outcome: Outcome = self.compiled(*self._arguments(carry, batches, count, whole, rate, words))
         return outcome
 
     def pace(self, count: int, seconds: float) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -80,6 +81,7 @@ class Step:
         report = self.objective.report(values, examples)
         grads = [values[grad].astype(update_dtype(variable)) for variable, grad in self.grads.items()]
 
+        @jax.named_scope("updater")
         def update(carry: Carry) -> Carry:
             weights, states = [], []
             for old, grad, state in zip(carry.weights, grads, carry.updater_states, strict=True):
