@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -90,6 +91,7 @@ class Step:
         report = self.objective.report(values, examples)
         grads = {grad: values[grad].astype(update_dtype(grad)) for grad in self.computed}
 
+        @jax.named_scope("updater")
         def update(carry: Carry) -> Carry:
             weights, states = [], []
             for variable, old, state in zip(self.trained, carry.weights, carry.updater_states, strict=True):
