@@ -114,6 +114,8 @@ class Invocation:
         checks, earlier = self.ctx.effects.checks, len(self.ctx.effects.checks)
         with jax.enable_x64(self.wide):
             given = grads if self.op.takes_missing_gradients else _zeros_for_missing(grads, outputs)
+            if self.half is not None:  # the rule, like the forward pass, works in float32
+                given = [g.astype(FLOAT32) if g is not None and g.dtype in HALVES else g for g in given]
             found = self._by_position(rule(self._packed(given)))
             made, checks[earlier:] = checks[earlier:], []
             ctx.effects.checks.extend(made)

@@ -4,11 +4,11 @@ import dataclasses
 import functools
 import types
 import typing
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from samediff.core.errors import ArgumentError
-from samediff.ops.function import Field, Run
+from samediff.ops.function import Field, Run, hint_parts
 from samediff.ops.operands import Kind
 from samediff.ops.registry import OpClass
 
@@ -139,13 +139,6 @@ def _place(field: Field) -> tuple[str | None, bool]:
         return special.get(field.kind, ("inputs", field.variadic))
     if typing.get_origin(field.hint) is typing.Literal:
         return "i", False
-    parts = set(_parts(field.hint))
+    parts = set(hint_parts(field.hint))
     group = next((group for kind, group in ((float, "t"), (int, "i"), (bool, "b")) if kind in parts), None)
     return group, bool(parts & {Sequence, tuple, list})
-
-
-def _parts(hint: Any) -> Iterator[Any]:
-    yield typing.get_origin(hint) or hint
-    for part in typing.get_args(hint):
-        if not isinstance(part, list):
-            yield from _parts(part)

@@ -128,6 +128,8 @@ def test_unknown_sizes(sd, shapes, build, expected):
         (lambda sd, x: sd.where(x, x, x), DTypeError, "must be bool"),
         (lambda sd, x: sd.sum(x, True, 0), ArgumentError, "axis of sum must be an integer, not True"),
         (lambda sd, x: sd.sum(x, 0, 1), ArgumentError, "keepdims of sum must be True or False"),
+        (lambda sd, x: x.reshape(x.shape[0], -1), ShapeError, "None is no size"),
+        (lambda sd, x: sd.nn.pad(x, (1, 1)), ShapeError, "pair for each of the 2 axes"),
         (lambda sd, x: sd.sum(x, x), ArgumentError, "fixed setting"),
         (lambda sd, x: bool(x > 0), DTypeError, "sd.where"),
         (lambda sd, x: np.asarray(x), DTypeError, "eval"),

@@ -20,7 +20,7 @@ class LayerNorm(DifferentialFunction):
     """
 
     x: FloatOperand
-    gain: FloatOperand
+    gain: FloatOperand | None = None
     bias: FloatOperand | None = None
     _: KW_ONLY
     axis: int | Sequence[int] = -1
@@ -28,7 +28,7 @@ class LayerNorm(DifferentialFunction):
 
     accumulates = True
 
-    def forward(self, x: Array, gain: Array, bias: Array | None) -> Array:
+    def forward(self, x: Array, gain: Array | None, bias: Array | None) -> Array:
         axes = _axes(self.axis, x)
         return _affine(_standardized(x, axes, self.epsilon), gain, bias, axes)
 

@@ -129,6 +129,8 @@ class Reshape(DifferentialFunction):
     def output_types(self, x: TensorType, shape: Any) -> TensorType:
         # Trial sizes would miss shapes that only a few feeds fit, so this is worked out by hand.
         sizes = list(shape) if isinstance(shape, tuple) else [shape]
+        if isinstance(self.shape, tuple) and None in self.shape:
+            raise ShapeError("None is no size. For one that feeds decide, write -1 or sd.shape(x)[axis].")
         if sizes.count(-1) > 1 or not all(
             size is None or (type(size) is int and size >= -1) for size in sizes
         ):
@@ -145,6 +147,8 @@ class Reshape(DifferentialFunction):
         return TensorType(tuple(left if size == -1 else size for size in sizes), x.dtype)
 
     def forward(self, x: Array, shape: Any) -> Array:
+        if isinstance(shape, tuple) and 0 in shape and -1 in shape:
+            raise ShapeError("Beside a size of 0, a -1 could be any size. Give it, or use flatten_from.")
         return x.reshape(shape)
 
 
@@ -258,6 +262,9 @@ class Pad(DifferentialFunction):
 
     def forward(self, x: Array, padding: Any) -> Array:
         require_choice("mode", self.mode, ("constant", "reflect", "symmetric", "edge", "wrap"))
+        # NumPy would give one pair to every axis, and PyTorch to the last.
+        if x.ndim > 1 and np.shape(padding) != (x.ndim, 2):
+            raise ShapeError(f"padding must have a (before, after) pair for each of the {x.ndim} axes.")
         if self.mode == "constant":
             return jnp.pad(x, padding, constant_values=scalar(self.value, "value", x.dtype))
         return jnp.pad(x, padding, self.mode)

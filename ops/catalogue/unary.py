@@ -145,9 +145,7 @@ class ClipByValue(Elementwise):
     accumulates = True
 
     def forward(self, x: Array, low: Array, high: Array, *, ctx: Context) -> Array:
-        ctx.check(
-            low <= high, "The lower bound {low} is not below the upper bound {high}.", low=low, high=high
-        )
+        ctx.check(low <= high, "The lower bound {low} is above the upper bound {high}.", low=low, high=high)
         return clip(x, low, high)
 
 

@@ -60,13 +60,13 @@ def apply_class(
         if "positional arguments but" in problem:  # Python's count includes self
             problem = "was given too many positional arguments"
         name = vars(op_class)["op_name"]
-        raise ArgumentError(f"{name} {problem}. Call it as {name}{plain_signature(op_class)}.") from None
+        raise ArgumentError(f"{name} {problem}. Its arguments are {plain_signature(op_class)}.") from None
     return apply(graph, op)
 
 
 def plain_signature(op_class: Callable[..., Any]) -> inspect.Signature:
     """The signature of an op, without the annotations."""
-    parameters = inspect.signature(op_class).parameters.values()
+    parameters = sorted(inspect.signature(op_class).parameters.values(), key=lambda each: each.name == "name")
     return inspect.Signature([each.replace(annotation=inspect.Parameter.empty) for each in parameters])
 
 
