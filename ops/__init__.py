@@ -6,6 +6,17 @@ from samediff.ops.context import Context
 from samediff.ops.descriptor import OpDeclarationDescriptor, OpDeclarationType, describe
 from samediff.ops.execution import execute
 from samediff.ops.function import DifferentialFunction
+from samediff.ops.grid import (
+    FreeGridOp,
+    GridOp,
+    InvertedPredicateMetaOp,
+    MetaOp,
+    PostulateMetaOp,
+    PredicateMetaOp,
+    ReduceMetaOp,
+)
+from samediff.ops.grid_records import GridDescriptor, GridPointers
+from samediff.ops.grid_steps import OpDescriptor, OutputOf
 from samediff.ops.host import NumPyFunction
 from samediff.ops.op_context import ExecutionMode, OpContext
 from samediff.ops.operands import (
@@ -27,14 +38,25 @@ __all__ = [
     "DifferentialFunction",
     "ExecutionMode",
     "FloatOperand",
+    "FreeGridOp",
+    "GridDescriptor",
+    "GridOp",
+    "GridPointers",
     "IndexOperand",
+    "InvertedPredicateMetaOp",
+    "MetaOp",
     "NoOpNameFoundError",
     "NumPyFunction",
     "NumberOperand",
     "OpContext",
     "OpDeclarationDescriptor",
     "OpDeclarationType",
+    "OpDescriptor",
     "Operand",
+    "OutputOf",
+    "PostulateMetaOp",
+    "PredicateMetaOp",
+    "ReduceMetaOp",
     "StaticOperand",
     "TensorType",
     "ValueOperand",

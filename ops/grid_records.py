@@ -1,8 +1,10 @@
 """Plain descriptions of ops that run together: in a `GridOp`, or in one of XLA's kernels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from samediff.core.types import DType
+from samediff.ops.function import DifferentialFunction
 
 _Shapes = tuple[tuple[int | None, ...], ...]
 
@@ -13,6 +15,7 @@ class GridPointers:
 
     `kind` is "elementwise", "reduction" or "custom". `dimensions` are the axes that it works along, and None
     means all of them or none in particular. The dtypes and shapes are empty where they are not known.
+    Pointers that come from a grid also hold the `op`, with its operands and settings.
     """
 
     op_name: str
@@ -22,6 +25,7 @@ class GridPointers:
     output_dtypes: tuple[DType, ...] = ()
     output_shapes: _Shapes = ()
     dimensions: tuple[int, ...] | None = None
+    op: DifferentialFunction[Any] | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from samediff.control_flow import building
 from samediff.control_flow.functions import GraphFunction, define_function
 from samediff.core.errors import ArgumentError, DTypeError, GraphError, require_count
 from samediff.core.types import NDArray, ShapeLike, TensorType
-from samediff.graph import sources, transforms
+from samediff.graph import fusion, sources, transforms
 from samediff.graph.copying import duplicate, empty_like
 from samediff.graph.graph import Graph
 from samediff.graph.initializers import Init
@@ -28,7 +28,7 @@ from samediff.graph.randomness import Randomness
 from samediff.graph.transforms import Match
 from samediff.graph.variable import SDVariable, apply, handle
 from samediff.layers import Layers
-from samediff.ops import DifferentialFunction
+from samediff.ops import DifferentialFunction, GridOp
 from samediff.ops.batching import ShapedLike
 from samediff.storage.codec import decode_graph, encode_graph
 from samediff.storage.container import FilePath, read_file, write_file
@@ -100,6 +100,8 @@ class SameDiff(namespaces.BaseOps):
 
     def apply(self, op: DifferentialFunction[Out]) -> Out:
         """Add an op, such as one of your own, and give its output."""
+        if isinstance(op, GridOp):
+            return cast(Out, fusion.apply_grid(self._graph, op))
         return apply(self._graph, op)
 
     def straight_through(self, value: Any, surrogate: Reference, *, name: str | None = None) -> SDVariable:
@@ -203,6 +205,14 @@ class SameDiff(namespaces.BaseOps):
 
     # Transforming
 
+    def fuse(self, *variables: References, inputs: References = ()) -> GridOp:
+        """Make one op, in place, of those that make `variables`, and give it. No result changes.
+
+        A scope's name stands for all ops in it. Ops between those named, or on the way from `inputs` to
+        them, are fused too. The gradient of a fused op computes its inner values again, which saves memory.
+        """
+        return fusion.fuse(self._graph, _flat(variables), self._resolve([inputs]))
+
     def find(self, pattern: Pattern) -> list[Match]:
         """Every piece of the graph that fits `pattern`."""
         return transforms.find(self._graph, pattern)
@@ -270,8 +280,8 @@ class SameDiff(namespaces.BaseOps):
 
     @property
     def ops(self) -> dict[str, SameDiffOp]:
-        """Every op by name, in the order of definition."""
-        return {op.name: op for op in self._graph.ops()}
+        """Every op by name, in the order of definition. Ops that have been fused are listed as one."""
+        return {op.name: op for op in fusion.listed_ops(self._graph)}
 
     @property
     def seed(self) -> int:

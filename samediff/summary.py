@@ -32,7 +32,7 @@ def totals(graph: Graph) -> str:
     trainable, frozen = (
         sum(math.prod(v.value.shape) for v in variables if v.frozen == f) for f in (False, True)
     )
-    text = f"{len(graph.ops()):,} ops, {trainable:,} trainable parameters"
+    text = f"{len({op.region or op for op in graph.ops()}):,} ops, {trainable:,} trainable parameters"
     if frozen:
         text += f", {frozen:,} frozen"
     return text + (f", loss: {' + '.join(graph.loss_names)}" if graph.loss_names else "")
@@ -52,4 +52,5 @@ def _formula(variable: Variable) -> str:
     inputs = [
         (str(v.type if v.type.shape else v.value) if v.literal else v.name) for v in variable.producer.inputs
     ]
-    return f"{variable.producer.op.op_name}({', '.join(inputs)})"
+    fused = ", fused" if variable.producer.region else ""
+    return f"{variable.producer.op.op_name}({', '.join(inputs)}){fused}"

@@ -76,7 +76,9 @@ def _shared(op: DifferentialFunction[Any]) -> DifferentialFunction[Any]:
 def derive(op: DifferentialFunction[Any], like: SameDiffOp | Variable, name: str | None = None) -> Variable:
     """The output of `op`, whose input fields hold records, at the defining line of `like`; in no graph."""
     bound, operands = with_slots(op, lambda value: isinstance(value, Variable))
-    return make_op(bound, [value for _, value in operands], name or like.name, like.origin).outputs[0]
+    node = make_op(bound, [value for _, value in operands], name or like.name, like.origin)
+    node.region = like.region if isinstance(like, SameDiffOp) else None
+    return node.outputs[0]
 
 
 def copy_op(
@@ -93,7 +95,7 @@ def copy_op(
     for old, new in zip(op.outputs, copy.outputs, strict=True):
         new.name, new.origin, new.generated_name = old.name, old.origin, old.generated_name
     copy.waits_for = tuple(current.get(variable, variable) for variable in op.waits_for)
-    copy.rewrites = op.rewrites
+    copy.rewrites, copy.region = op.rewrites, op.region
     return copy
 
 
@@ -120,6 +122,7 @@ def adopt(graph: Graph, variable: Variable) -> None:
         if not graph.names.holds(node.outputs[0]):
             for output in node.outputs:
                 output.generated_name = True
+            node.region = None  # a fused op gains no members
             register(graph, node)
 
 

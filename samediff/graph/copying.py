@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from samediff.graph.building import add_under_free_name, register
 from samediff.graph.graph import Graph
-from samediff.graph.nodes import SameDiffOp, Variable
+from samediff.graph.nodes import Region, SameDiffOp, Variable
 from samediff.graph.patterns import rebuild
 
 Replace = Callable[[SameDiffOp, SameDiffOp], Sequence[Variable]]
@@ -22,6 +22,7 @@ class Copier:
     ) -> None:
         self.graph, self.current, self.prefix = graph, dict(current or {}), prefix
         self._streams: dict[int, int] = {}
+        self._regions: dict[Region, Region] = {}
 
     def copy(self, variables: Iterable[Variable], replace: Replace = lambda op, copy: copy.outputs) -> None:
         """Copy those of `variables` that `current` lacks. Each must come after the inputs of its op.
@@ -66,6 +67,8 @@ class Copier:
             self.graph.randomness.streams += 1
             self._streams[copy.stream] = self.graph.randomness.streams
         copy.stream = self._streams[copy.stream]
+        if copy.region:
+            copy.region = self._regions.setdefault(copy.region, Region(copy.region.kind))
         for output in copy.outputs:
             output.name = self.prefix + output.name
         register(self.graph, copy)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from samediff.core.errors import GraphError, UnknownNameError, suggest
 from samediff.core.origin import Origin
-from samediff.graph.nodes import Variable
+from samediff.graph.nodes import Region, SameDiffOp, Variable
 from samediff.graph.walk import descendants
 
 
@@ -135,6 +135,12 @@ class Names:
             self.version += 1
         if op and waiting.producer and waiting.producer not in op.awaited_by:
             self._set(op, "awaited_by", (*op.awaited_by, waiting.producer))
+
+    def enclose(self, ops: Iterable[SameDiffOp], region: Region) -> None:
+        """Note that `ops` have been fused."""
+        for op in ops:
+            self._set(op, "region", region)
+        self.version += 1
 
     def _set(self, record: object, field: str, value: object) -> None:
         old = getattr(record, field)

@@ -64,6 +64,13 @@ class AppliedRewrite(NamedTuple):
     op_names: tuple[str, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class Region:
+    """Shared by the ops that have been fused into one. `kind` names its class; None is any that fits."""
+
+    kind: str | None = None
+
+
 @dataclass(eq=False, repr=False, slots=True)
 class SameDiffOp:
     """One use of an op in a graph.
@@ -82,6 +89,7 @@ class SameDiffOp:
     waits_for: tuple[Variable, ...] = ()
     awaited_by: "tuple[SameDiffOp, ...]" = ()
     rewrites: tuple[AppliedRewrite, ...] = ()  # those that have made this record
+    region: Region | None = None
 
     @property
     def name(self) -> str:

@@ -14,7 +14,7 @@ from samediff.graph.blame import blaming
 from samediff.graph.body import Body, FunctionDefinition
 from samediff.graph.building import make_literal, make_op, register
 from samediff.graph.graph import Graph, require_float
-from samediff.graph.nodes import SameDiffOp, Variable, VariableType
+from samediff.graph.nodes import Region, SameDiffOp, Variable, VariableType
 from samediff.graph.ordering import require_no_cycle
 from samediff.graph.randomness import Randomness
 from samediff.graph.walk import sources
@@ -66,6 +66,7 @@ class _Encoder:
         self.arrays: dict[str, NDArray] = {}
         self.bodies: list[dict[str, Any]] = []  # each after the bodies that it holds
         self._numbers: dict[Body, int] = {}
+        self._regions: dict[Region, int] = {}
 
     def nodes(
         self, variables: Sequence[Variable], key: Callable[[Variable], Any], folder: str
@@ -105,6 +106,8 @@ class _Encoder:
             "outputs": node.outputs_of_op,
             "generated_names": generated,
         }
+        if node.region:
+            op["grid"] = [self._regions.setdefault(node.region, len(self._regions)), node.region.kind]
         return op | names | {"stream": node.stream}
 
     def _op(self, op: DifferentialFunction[Any]) -> dict[str, Any]:
@@ -141,6 +144,7 @@ class _Decoder:
     def __init__(self, arrays: Mapping[str, NDArray]) -> None:
         self.arrays, self.origin = arrays, current_origin()
         self._bodies: list[Body] = []
+        self._regions: dict[int, Region] = {}
 
     def source(self, data: Mapping[str, Any], key: str) -> Variable:
         name, kind = str(data["name"]), VariableType(data["kind"])
@@ -166,6 +170,9 @@ class _Decoder:
             node.outputs, data["outputs"], data["generated_names"], strict=True
         ):
             output.name, output.generated_name = str(name), bool(generated)
+        if "grid" in data:
+            number, kind = data["grid"]
+            node.region = self._regions.setdefault(int(number), Region(kind and str(kind)))
         return node
 
     def add_body(self, data: Mapping[str, Any]) -> None:
