@@ -1,5 +1,6 @@
 """Runs an op by name on the contents of an `OpContext`."""
 
+import dataclasses
 import functools
 import secrets
 from collections.abc import Callable, Sequence
@@ -18,6 +19,7 @@ from samediff.ops.context import UNUSED_WORDS, Check, Context, RandomSource
 from samediff.ops.descriptor import can_run_in_place
 from samediff.ops.freshness import code_version
 from samediff.ops.function import DifferentialFunction
+from samediff.ops.grid import GridOp
 from samediff.ops.invocation import Invocation, as_tuples
 from samediff.ops.native import Entry, look_up
 from samediff.ops.op_context import ContextState, ExecutionMode, OpContext
@@ -45,13 +47,13 @@ class _Executable(NamedTuple):
     outputs: list[TensorType] | None  # None where the data decides their sizes
 
 
-def execute(op: str | OpClass, context: OpContext, /, **attributes: Any) -> None:
+def execute(op: str | OpClass | GridOp, context: OpContext, /, **attributes: Any) -> None:
     """Run an op, given by our name, ND4J's name or its class, and leave its outputs in the context.
 
     `attributes` are for fields that no list of arguments can hold, such as text.
     """
     state, inputs = context.state, context.device_arrays().inputs
-    entry = look_up(op)
+    entry = op.entry() if isinstance(op, GridOp) else look_up(op)
     call = _Call(
         entry,
         tuple((array.shape, array.dtype) for array in inputs),
@@ -147,6 +149,8 @@ class _NeedsValues(Exception):
 
 def _run_op(ctx: Context, op: DifferentialFunction[Any]) -> Any:
     """Run an op whose input fields hold arrays or numbers."""
+    if isinstance(op, GridOp):  # each of its ops draws for itself
+        return op.launch(lambda position, inner: _run_op(dataclasses.replace(ctx, stream=position), inner))
     if (composed := op.compose(functools.partial(_run_op, ctx))) is not None:
         return composed
     op, operands = with_slots(op, lambda value: isinstance(value, Array))
