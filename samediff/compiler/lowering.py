@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from samediff.compiler.recomputing import Recomputation
 from samediff.core import xla
 from samediff.core.errors import RangeError, ShapeError
 from samediff.core.types import NDArray, TensorType, is_wide
@@ -110,10 +111,11 @@ class Program:
         result = Result()
         pullbacks: dict[SameDiffOp | None, Pullback] = {}
         writers: dict[Variable, SameDiffOp] = {}
+        recomputation = self._recomputation(values, given, pullbacks, random, flags)
         for op in self.ops:
             if op.outputs[0] in given:  # held at a given value
                 continue
-            inputs = [values[variable] for variable in op.inputs]
+            inputs = recomputation.inputs(op)
             ctx = Context(self.training, platform=self.platform, random=random, stream=op.stream, **flags)
             with blaming(op, inputs), jax.named_scope(op.name):
                 outputs = self._run_op(op, inputs, ctx, pullbacks)
@@ -127,6 +129,25 @@ class Program:
             result.checks += [(op, check) for check in ctx.effects.checks]
         result.outputs = [jnp.asarray(values[variable]) for variable in self.outputs]
         return result
+
+    def _recomputation(
+        self,
+        values: Mapping[Variable, Any],
+        given: Mapping[Variable, Any],
+        pullbacks: dict[SameDiffOp | None, Pullback],
+        random: RandomSource,
+        flags: dict[str, Any],
+    ) -> Recomputation:
+        quiet: dict[str, Any] = flags | {"prints": False}
+
+        def rerun(op: SameDiffOp, inputs: list[Any]) -> Arrays:
+            ctx = Context(self.training, platform=self.platform, random=random, stream=op.stream, **quiet)
+            with blaming(op, inputs), jax.named_scope(op.name):
+                return self._run_op(op, inputs, ctx, pullbacks)
+
+        fused = {op for op in self.ops if op.region and op.outputs[0] not in given} - self._static_ops
+        # A caller's own jit lacks our options for barriers.
+        return Recomputation(values, rerun, () if flags.get("exported") else fused)
 
     def _run_op(
         self,
