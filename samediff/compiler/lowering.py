@@ -111,11 +111,12 @@ class Program:
         result = Result()
         pullbacks: dict[SameDiffOp | None, Pullback] = {}
         writers: dict[Variable, SameDiffOp] = {}
-        recomputation = self._recomputation(values, given, pullbacks, random, flags)
+        recomputation = self._recomputation(given, pullbacks, random, flags)
         for op in self.ops:
             if op.outputs[0] in given:  # held at a given value
                 continue
-            inputs = recomputation.inputs(op)
+            inputs = [values[variable] for variable in op.inputs]
+            inputs = recomputation.inputs(op, inputs)
             ctx = Context(self.training, platform=self.platform, random=random, stream=op.stream, **flags)
             with blaming(op, inputs), jax.named_scope(op.name):
                 outputs = self._run_op(op, inputs, ctx, pullbacks)
@@ -132,7 +133,6 @@ class Program:
 
     def _recomputation(
         self,
-        values: Mapping[Variable, Any],
         given: Mapping[Variable, Any],
         pullbacks: dict[SameDiffOp | None, Pullback],
         random: RandomSource,
@@ -147,7 +147,7 @@ class Program:
 
         fused = {op for op in self.ops if op.region and op.outputs[0] not in given} - self._static_ops
         # A caller's own jit lacks our options for barriers.
-        return Recomputation(values, rerun, () if flags.get("exported") else fused)
+        return Recomputation(rerun, () if flags.get("exported") else fused)
 
     def _run_op(
         self,

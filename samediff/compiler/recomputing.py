@@ -1,6 +1,6 @@
 """Gives the gradient of a fused op its inner values by computing them again, so that none is stored."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import jax
@@ -18,17 +18,16 @@ class Recomputation:
     """
 
     def __init__(
-        self,
-        values: Mapping[Variable, Any],
-        rerun: Callable[[SameDiffOp, list[Any]], Sequence[Any]],
-        fused: Collection[SameDiffOp],
+        self, rerun: Callable[[SameDiffOp, list[Any]], Sequence[Any]], fused: Collection[SameDiffOp]
     ) -> None:
-        self._values, self._rerun, self._fused = values, rerun, fused
+        self._rerun, self._fused = rerun, fused
+        self._first: dict[SameDiffOp, list[Any]] = {}  # the inputs of each first run
         self._again: dict[SameDiffOp, list[Any]] = {}  # the inputs and then the outputs of each second run
 
-    def inputs(self, op: SameDiffOp) -> list[Any]:
-        """The values of an op's inputs. For the gradient of a fused op, they come from the second run."""
-        inputs = [self._values[variable] for variable in op.inputs]
+    def inputs(self, op: SameDiffOp, inputs: list[Any]) -> list[Any]:
+        """What `op` is to run on: `inputs`, or for the gradient of a fused op, those of the second run."""
+        if op in self._fused:
+            self._first[op] = inputs
         forward = op.inputs[len(op.op.inputs)].producer if isinstance(op.op, Backward) else None
         if forward is None or forward not in self._fused:
             return inputs
@@ -41,30 +40,30 @@ class Recomputation:
     def _run_up_to(self, last: SameDiffOp, grads: list[Any]) -> list[Any]:
         """Run `last` and what it needs from its region, once `grads` are there. Give those back."""
 
-        def is_due(op: SameDiffOp | None) -> bool:
-            return bool(op and op.region is last.region and op in self._fused and op not in self._again)
+        def is_inside(op: SameDiffOp | None) -> bool:
+            return bool(op and op.region is last.region and op in self._fused)
 
-        ops = ancestors(last.outputs[:1], lambda op: [v for v in op.inputs if is_due(v.producer)])
-        inside = set(ops)
-        values = {v: self._latest(v) for op in ops for v in op.inputs if v.producer not in inside}
-        traced = _traced(values)
+        def due(op: SameDiffOp) -> list[Variable]:
+            return [v for v in op.inputs if is_inside(v.producer) and v.producer not in self._again]
+
+        ops = ancestors(last.outputs[:1], due)
+        # What is not traced is a size or a constant, and must stay known.
+        outer = {
+            id(value): value
+            for op in ops
+            for variable, value in zip(op.inputs, self._first[op], strict=True)
+            if isinstance(value, jax.core.Tracer) and not is_inside(variable.producer)
+        }
         # Without the barrier, XLA would see the same computation twice, and keep the first one's values.
-        fenced, grads = lax.optimization_barrier(([values[variable] for variable in traced], grads))
-        values.update(zip(traced, fenced, strict=True))
+        fenced, grads = lax.optimization_barrier((list(outer.values()), grads))
+        outer = dict(zip(outer, fenced, strict=True))
+
+        def again(variable: Variable, first: Any) -> Any:
+            if (op := variable.producer) and is_inside(op):
+                return self._again[op][len(op.inputs) + op.outputs.index(variable)]
+            return outer.get(id(first), first)
+
         for op in ops:
-            inputs = [values[variable] for variable in op.inputs]
-            outputs = self._rerun(op, inputs)
-            values.update(zip(op.outputs, outputs, strict=True))
-            self._again[op] = [*inputs, *outputs]
+            inputs = list(map(again, op.inputs, self._first[op]))
+            self._again[op] = [*inputs, *self._rerun(op, inputs)]
         return grads
-
-    def _latest(self, variable: Variable) -> Any:
-        op = variable.producer
-        if op is None or op not in self._again:
-            return self._values[variable]
-        return self._again[op][len(op.inputs) + op.outputs.index(variable)]
-
-
-def _traced(values: Mapping[Variable, Any]) -> Collection[Variable]:
-    """The others are sizes and constants, which must stay known."""
-    return [variable for variable, value in values.items() if isinstance(value, jax.core.Tracer)]
