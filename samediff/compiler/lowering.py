@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from samediff.compiler.recomputing import Recomputation
 from samediff.compiler.scopes import scope_name
 from samediff.core import xla
 from samediff.core.errors import RangeError, ShapeError
@@ -111,6 +112,7 @@ class Program:
         result = Result()
         pullbacks: dict[SameDiffOp | None, Pullback] = {}
         writers: dict[Variable, SameDiffOp] = {}
+        recomputation = self._recomputation(given, pullbacks, random, flags)
         for op in self.ops:
             if op.outputs[0] in given:  # held at a given value
                 continue
@@ -118,6 +120,7 @@ class Program:
                 v: result.stores[v] for v in op.written() if v in writers and goes_on_from(writers[v], op)
             }
             inputs = [moved.get(variable, values[variable]) for variable in op.inputs]
+            inputs = recomputation.inputs(op, inputs)
             ctx = Context(self.training, platform=self.platform, random=random, stream=op.stream, **flags)
             with blaming(op, inputs), jax.named_scope(scope_name(op, inputs, ctx)):
                 outputs = self._run_op(op, inputs, ctx, pullbacks)
@@ -131,6 +134,24 @@ class Program:
             result.checks += [(op, check) for check in ctx.effects.checks]
         result.outputs = [jnp.asarray(values[variable]) for variable in self.outputs]
         return result
+
+    def _recomputation(
+        self,
+        given: Mapping[Variable, Any],
+        pullbacks: dict[SameDiffOp | None, Pullback],
+        random: RandomSource,
+        flags: dict[str, Any],
+    ) -> Recomputation:
+        quiet: dict[str, Any] = flags | {"prints": False}
+
+        def rerun(op: SameDiffOp, inputs: list[Any]) -> Arrays:
+            ctx = Context(self.training, platform=self.platform, random=random, stream=op.stream, **quiet)
+            with blaming(op, inputs), jax.named_scope(op.name):
+                return self._run_op(op, inputs, ctx, pullbacks)
+
+        fused = {op for op in self.ops if op.region and op.outputs[0] not in given} - self._static_ops
+        # A caller's own jit lacks our options for barriers.
+        return Recomputation(rerun, () if flags.get("exported") else fused)
 
     def _run_op(
         self,
