@@ -2,6 +2,7 @@
 
 from samediff.core.errors import NoOpNameFoundError
 from samediff.core.types import TensorType
+from samediff.ops import cpu  # noqa: F401 (registers the tuned lowerings)
 from samediff.ops.context import Context
 from samediff.ops.descriptor import OpDeclarationDescriptor, OpDeclarationType, describe
 from samediff.ops.execution import execute

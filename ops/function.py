@@ -16,6 +16,7 @@ from samediff.core.types import DType, TensorType
 from samediff.ops import registry
 from samediff.ops.foreign import FOREIGN_NAMES
 from samediff.ops.operands import Kind, Slot, map_slots
+from samediff.ops.tuning import tuned_form
 
 if TYPE_CHECKING:
     from samediff.graph.variable import SDVariable
@@ -115,7 +116,7 @@ class DifferentialFunction(_Dataclass, Generic[Out]):
 
     def tuned(self, platform: str, *inputs: Any) -> "DifferentialFunction[Any]":
         """The op to run in this one's place on `platform`, chosen from shapes and dtypes alone."""
-        return self
+        return tuned_form(self, platform, *inputs)
 
     def output_types(self, *args: Any, **kwargs: Any) -> TensorType | tuple[TensorType, ...] | None:
         """Optional: the result's type from the inputs' `TensorType`s. None has it found from `forward`."""

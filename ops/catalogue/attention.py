@@ -11,8 +11,9 @@ from jax import Array, lax
 
 from samediff.core.errors import ArgumentError, ShapeError, require_count
 from samediff.core.types import DType, NDArray, TensorType
+from samediff.ops.catalogue.activations import Softmax
 from samediff.ops.catalogue.linalg import along
-from samediff.ops.catalogue.projections import types_despite_unknown_weights
+from samediff.ops.catalogue.projections import project, types_despite_unknown_weights
 from samediff.ops.context import Context
 from samediff.ops.function import DifferentialFunction
 from samediff.ops.operands import FloatOperand, IndexOperand, Operand
@@ -49,7 +50,11 @@ class Attention(DifferentialFunction, register=False):
             k, v = (jnp.repeat(x, q.shape[2] // x.shape[2], 2) for x in (k, v))
         q, k, v = self.without_padding(q, k, v, visible)
         scale = 1 / math.sqrt(q.shape[3]) if self.scale is None else self.scale
-        scores = jnp.einsum("bqhf,bkhf->bhqk", q * scale, k)
+        return self.weighted(q * scale, k, v, visible)
+
+    def weighted(self, q: Array, k: Array, v: Array, visible: Array | None) -> Array:
+        """`attend`, for scaled queries and as many heads of each."""
+        scores = jnp.einsum("bqhf,bkhf->bhqk", q, k)
         if visible is None:
             weights = jax.nn.softmax(scores)
         else:
@@ -122,24 +127,24 @@ class MultiHeadDotProductAttention(Attention):
             )
         visible = self.visible(q, k, self.heads, mask, ctx)
         q, k, v = self.without_padding(q, k, v, visible)
-        q = _split_heads(_projected(q, q_weights, q_bias, "q"), self.heads, "q")
-        k = _projected(k, k_weights, None, "k")
+        q = _split_heads(self._projected(q, q_weights, q_bias, "q"), self.heads, "q")
+        k = self._projected(k, k_weights, None, "k")
         if not 0 < q.shape[3] <= k.shape[2] or k.shape[2] % q.shape[3]:
             raise ShapeError(
                 f"The {k.shape[2]} columns of k_weights do not make heads of the queries' size {q.shape[3]}."
             )
         k = _split_heads(k, k.shape[2] // q.shape[3], "k")
-        v = _split_heads(_projected(v, v_weights, v_bias, "v"), k.shape[2], "v")
-        return _projected(lax.collapse(self.attend(q, k, v, visible), 2), out_weights, out_bias, "out")
+        v = _split_heads(self._projected(v, v_weights, v_bias, "v"), k.shape[2], "v")
+        return self._projected(lax.collapse(self.attend(q, k, v, visible), 2), out_weights, out_bias, "out")
 
+    product = staticmethod(project)
 
-def _projected(x: Array, weights: Array, bias: Array | None, what: str) -> Array:
-    if weights.ndim != 2 or len(weights) != x.shape[-1]:
-        raise ShapeError(
-            f"{what}_weights must be a matrix [in, out] with {x.shape[-1]} rows, not {list(weights.shape)}."
-        )
-    out = x @ weights
-    return out if bias is None else out + along(bias, out, -1, f"{what}_bias")
+    def _projected(self, x: Array, weights: Array, bias: Array | None, what: str) -> Array:
+        if weights.ndim != 2 or len(weights) != x.shape[-1]:
+            raise ShapeError(
+                f"{what}_weights must be [in, out] with {x.shape[-1]} rows, not {list(weights.shape)}."
+            )
+        return self.product(x, weights, None if bias is None else along(bias, weights, -1, f"{what}_bias")[0])
 
 
 def _split_heads(x: Array, heads: int, what: str) -> Array:
@@ -158,6 +163,24 @@ def _as_condition(mask: Array, shape: tuple[int, ...], ctx: Context) -> Array:
     if mask.dtype != bool:
         ctx.check((mask == 0) | (mask == 1), "The mask has the value {value}; it must be 0 or 1.", value=mask)
     return mask.astype(bool)
+
+
+class AttentionFormula(DifferentialFunction, register=False):
+    """`softmax(where(mask, scale * q @ k, -inf)) @ v`, as the compiler finds it written out."""
+
+    q: FloatOperand
+    k: FloatOperand
+    v: FloatOperand
+    mask: Operand | None
+    scale: float
+    transpose_k: bool
+
+    accumulates = True
+
+    def forward(self, q: Array, k: Array, v: Array, mask: Array | None) -> Array:
+        scores = self.scale * (q @ (k.mT if self.transpose_k else k))
+        scores = scores if mask is None else jnp.where(mask, scores, -jnp.inf)
+        return Softmax(scores).forward(scores, None) @ v
 
 
 class RotaryEmbedding(DifferentialFunction):

@@ -1,11 +1,9 @@
-"""Convolution in one, two and three dimensions, and its tuned forms for the CPU."""
+"""Convolution in one, two and three dimensions."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import jax.numpy as jnp
 from jax import Array, lax
 
 from samediff.core.errors import ShapeError, require_count
@@ -15,29 +13,34 @@ from samediff.ops.catalogue.windows import (
     Padding,
     Pair,
     Sweep,
-    add_overlaps,
     axis_names,
     channels_last,
     check_format,
     in_format,
-    pad_image,
-    shifted_views,
     sweeps,
-    with_padding,
 )
 from samediff.ops.context import Context
 from samediff.ops.function import DifferentialFunction
 from samediff.ops.operands import FloatOperand, promoted_dtype
-
-# Above this many kernel elements, forms that spell out each of them take too long to compile.
-_MAX_UNROLLED_TAPS = 49
-_barrier: Callable[[Array], Array] = lax.optimization_barrier
 
 
 def _layout(rank: int) -> tuple[str, str, str]:
     """The order of axes that XLA's library kernels take: that of the images, the weights and the result."""
     letters = "DHW"[-rank:]
     return f"N{letters}C", f"{letters}IO", f"N{letters}C"
+
+
+def slide(image: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
+    """Convolve a channels-last image with weights [kernel axes..., channels in a group, out]."""
+    return lax.conv_general_dilated(
+        image,
+        weights,
+        [axis.stride for axis in axes],
+        [(axis.before, axis.after) for axis in axes],
+        rhs_dilation=[axis.dilation for axis in axes],
+        dimension_numbers=_layout(len(axes)),
+        feature_group_count=image.shape[-1] // weights.shape[-2],
+    )
 
 
 def convolve_backwards(image: Array, flipped: Array, axes: Sequence[Sweep]) -> Array:
@@ -86,7 +89,11 @@ class Convolution(Sliding, register=False):
         if weights.ndim != image.ndim:
             raise ShapeError(f"The weights must have {image.ndim} axes: {self._weight_axes()}.")
         out = self.convolve(image, self.grouped(weights, image.shape[-1]), self.sweeps(image, weights))
-        return in_format(add_bias(out, bias), self.data_format)
+        return in_format(self.biased(out, bias), self.data_format)
+
+    def biased(self, out: Array, bias: Array | None) -> Array:
+        """Add the bias to a channels-last result."""
+        return add_bias(out, bias)
 
     def grouped(self, weights: Array, channels: int) -> Array:
         """Check the weights, and give them as [kernel axes..., channels in a group, out]."""
@@ -94,15 +101,7 @@ class Convolution(Sliding, register=False):
 
     def convolve(self, image: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
         """Convolve a channels-last image with grouped weights."""
-        return lax.conv_general_dilated(
-            image,
-            weights,
-            [axis.stride for axis in axes],
-            [(axis.before, axis.after) for axis in axes],
-            rhs_dilation=[axis.dilation for axis in axes],
-            dimension_numbers=_layout(self.rank),
-            feature_group_count=image.shape[-1] // weights.shape[-2],
-        )
+        return slide(image, weights, axes)
 
     def _check_channels(self, expected: int, channels: int) -> None:
         if channels != expected:
@@ -152,12 +151,6 @@ class Conv2D(GroupedConvolution):
     integer, such a pair, or ((top, bottom), (left, right)). `data_format` is "NCHW" or "NHWC".
     """
 
-    def tuned(self, platform: str, *inputs: Any) -> DifferentialFunction:
-        x, weights, _ = inputs
-        if platform == "cpu" and self.groups == 1 and weights.dtype == FLOAT32 and x.size:
-            return _CpuConv2D(**self.field_values())
-        return self
-
 
 class Conv3D(GroupedConvolution):
     """Slide `weights` [depth, height, width, in / groups, out] through volumes, and add `bias` [out].
@@ -180,16 +173,6 @@ class DepthwiseConv2D(Convolution):
     def grouped(self, weights: Array, channels: int) -> Array:
         self._check_channels(weights.shape[2], channels)
         return weights.reshape(*weights.shape[:2], 1, -1)
-
-    def tuned(self, platform: str, *inputs: Any) -> DifferentialFunction:
-        _, weights, _ = inputs
-        if (
-            platform == "cpu"
-            and weights.dtype.itemsize >= 4
-            and math.prod(weights.shape[:2]) <= _MAX_UNROLLED_TAPS
-        ):
-            return _CpuDepthwiseConv2D(**self.field_values())
-        return self
 
 
 class SeparableConv2D(Sliding):
@@ -226,66 +209,3 @@ class SeparableConv2D(Sliding):
         if point_weights.shape[:-1] != (1, 1, image.shape[3]):
             raise ShapeError(f"point_weights must have the shape [1, 1, {image.shape[3]}, out].")
         return in_format(add_bias(image @ point_weights[0, 0], bias), self.data_format)
-
-
-class _CpuConv2D(Conv2D, register=False):
-    """Keeps the backward pass in XLA's library kernels.
-
-    They take only NHWC images and HWIO weights. JAX's derived gradients use other orders, which inside a
-    device loop get a generic kernel that is ten times slower. The barriers stop XLA from folding our
-    transposes back into the convolutions.
-    """
-
-    def vjp(self, x: Array, weights: Array, bias: Array | None, *, ctx: Context) -> tuple[Array, Any]:
-        def pullback(grad: Array) -> tuple[Array | None, ...]:
-            image, grad = channels_last(x, self.data_format), channels_last(grad, self.data_format)
-            axes = self.sweeps(image, weights)
-            return (
-                in_format(_image_gradient(grad, weights, axes), self.data_format) if ctx.needs[0] else None,
-                _weights_gradient(grad, image, axes) if ctx.needs[1] else None,
-                grad.sum((0, 1, 2)) if ctx.needs[2] else None,
-            )
-
-        return self.forward(x, weights, bias), pullback
-
-
-def _weights_gradient(grad: Array, image: Array, axes: Sequence[Sweep]) -> Array:
-    """Slide the gradient over the image, with the batch in the place of the channels."""
-    image = pad_image(image, 0, *[(0, min(axis.overhang, 0), 0) for axis in axes])
-    by_channel = lax.conv_general_dilated(
-        _barrier(image.transpose(3, 1, 2, 0)),
-        _barrier(grad.transpose(1, 2, 0, 3)),
-        [axis.dilation for axis in axes],
-        [(axis.before, max(axis.overhang, 0)) for axis in axes],
-        rhs_dilation=[axis.stride for axis in axes],
-        dimension_numbers=_layout(2),
-    )
-    return _barrier(by_channel).transpose(1, 2, 0, 3)
-
-
-def _image_gradient(grad: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
-    """Slide the flipped weights over the padded gradient, unless that would mostly multiply padding."""
-    if math.prod(axis.size / axis.steps for axis in axes) > 1.5:
-        return _fold_patches(grad, weights, axes)
-    return convolve_backwards(grad, _barrier(weights[::-1, ::-1].transpose(0, 1, 3, 2)), axes)
-
-
-def _fold_patches(grad: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
-    """Get the gradient of every window from one matmul, then add up the overlaps: rows, then columns."""
-    outputs = grad.shape[3]
-    patches = grad.reshape(-1, outputs) @ _barrier(weights.reshape(-1, outputs).T)
-    folded = _barrier(patches.reshape(*grad.shape[:3], -1))
-    for position, axis in enumerate(axes):
-        folded = _barrier(add_overlaps(jnp.split(folded, axis.kernel, axis=3), position, axis))
-    return folded
-
-
-class _CpuDepthwiseConv2D(DepthwiseConv2D, register=False):
-    """One shifted multiply-add for each kernel element. XLA has no library kernel for grouped channels."""
-
-    def convolve(self, image: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
-        image = jnp.repeat(image, weights.shape[3] // image.shape[3], axis=3)
-        image = _barrier(with_padding(image, 0, axes))
-        taps = weights.reshape(-1, weights.shape[3])
-        terms = [view * taps[tap] for tap, view in enumerate(shifted_views(image, axes))]
-        return sum(terms[1:], terms[0])

@@ -57,18 +57,18 @@ class Gru(TimeLoop):
         recurrent_bias: Array | None,
     ) -> tuple[Any, Step]:
         scores = project(x, input_weights, bias)
-        gate_weights, candidate_weights = _gates_and_candidate(recurrent_weights)
+        gate_weights, candidate_weights = gates_and_candidate(recurrent_weights)
 
         def reset_after(state: State, scores: Array) -> tuple[State, Array]:
-            gates, candidate = _gates_and_candidate(scores)
-            old_gates, old = _gates_and_candidate(project(state[0], recurrent_weights, recurrent_bias))
-            h = _gru_update(state[0], gates + old_gates, lambda reset: candidate + reset * old)
+            gates, candidate = gates_and_candidate(scores)
+            old_gates, old = gates_and_candidate(project(state[0], recurrent_weights, recurrent_bias))
+            h = gru_update(state[0], gates + old_gates, lambda reset: candidate + reset * old)
             return (h,), h
 
         def reset_before(state: State, scores: Array) -> tuple[State, Array]:
-            gates, candidate = _gates_and_candidate(scores)
+            gates, candidate = gates_and_candidate(scores)
             gates += state[0] @ gate_weights
-            h = _gru_update(state[0], gates, lambda reset: candidate + (reset * state[0]) @ candidate_weights)
+            h = gru_update(state[0], gates, lambda reset: candidate + (reset * state[0]) @ candidate_weights)
             return (h,), h
 
         return (scores, reset_after) if self.reset_after else (add_bias(scores, recurrent_bias), reset_before)
@@ -101,18 +101,20 @@ class GruCell(Cell):
 
     def forward(self, *inputs: Any) -> Array:
         x, h, gate_weights, candidate_weights, gate_bias, candidate_bias = self.checked(inputs)
-        return _gru_update(
+        return gru_update(
             h,
             project(jnp.concatenate([x, h], 1), gate_weights, gate_bias),
             lambda reset: project(jnp.concatenate([x, reset * h], 1), candidate_weights, candidate_bias),
         )
 
 
-def _gates_and_candidate(x: Array) -> list[Array]:
+def gates_and_candidate(x: Array) -> list[Array]:
+    """The first two thirds of the last axis, and the rest."""
     return jnp.split(x, [x.shape[-1] // 3 * 2], -1)
 
 
-def _gru_update(h: Array, gate_scores: Array, candidate_scores: Callable[[Array], Array]) -> Array:
+def gru_update(h: Array, gate_scores: Array, candidate_scores: Callable[[Array], Array]) -> Array:
+    """The next state. The candidate's scores are a function of the reset gate."""
     reset, update = jnp.split(jax.nn.sigmoid(gate_scores), 2, -1)
     return update * h + (1 - update) * jnp.tanh(candidate_scores(reset))
 

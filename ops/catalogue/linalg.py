@@ -34,6 +34,10 @@ class Matmul(DifferentialFunction):
         out = out.mT if self.transpose_result and out.ndim > 1 else out
         return out if self.alpha == 1 else out * self.alpha
 
+    def is_plain(self) -> bool:
+        """Whether it is just `a @ b`."""
+        return not (self.transpose_a or self.transpose_b or self.transpose_result) and self.alpha == 1
+
 
 class BatchMmul(DifferentialFunction[tuple["SDVariable", ...]]):
     """The tuple of the products `a[i] @ b[i]` of two equally long lists, each as by `mmul`."""

@@ -127,9 +127,12 @@ class LstmLayer(LstmLoop):
         bias: Array | None,
         peepholes: Array | None,
     ) -> tuple[Any, Step]:
+        return project(x, input_weights, bias), self.gating(peepholes).step(recurrent_weights)
+
+    def gating(self, peepholes: Array | None) -> _Gating:
+        """How its state moves."""
         gate, cell, output = (self._activation(f"{part}_activation") for part in ("gate", "cell", "output"))
-        gating = _Gating("ifgo", peepholes, self.cell_clip, gate=gate, cell=cell, output=output)
-        return project(x, input_weights, bias), gating.step(recurrent_weights)
+        return _Gating("ifgo", peepholes, self.cell_clip, gate=gate, cell=cell, output=output)
 
     def _activation(self, field: str) -> Callable[[Array], Array]:
         require_choice(field, getattr(self, field), _ACTIVATIONS)

@@ -123,7 +123,7 @@ class BatchNorm(DifferentialFunction):
         self, x: Array, mean: Array, variance: Array, gain: Array | None, bias: Array | None, *, ctx: Context
     ) -> Array:
         axes = _axes(self.axis, x)
-        scale = _inverse_deviation(_over(variance, x, axes, "variance"), self.epsilon)
+        scale = inverse_deviation(_over(variance, x, axes, "variance"), self.epsilon)
         if gain is not None:
             scale *= _over(gain, x, axes, "gain")
         return _affine((x - _over(mean, x, axes, "mean")) * scale, None, bias, axes)
@@ -148,16 +148,20 @@ class RunningBatchNorm(BatchNorm):
     ) -> Array:
         if not 0 <= self.momentum <= 1:
             raise ArgumentError(f"momentum must be from 0 to 1, not {self.momentum}.")
-        if ctx.training and x.size:
-            others = [axis for axis in range(x.ndim) if axis not in _axes(self.axis, x)]
-            batch_mean, batch_variance = x.mean(others), x.var(others)
-            count = x.size // batch_mean.size
-            ctx.store("mean", self._moved(mean, batch_mean))
-            if count > 1:  # one value says nothing about the variance
-                unbiased = batch_variance * (count / (count - 1))
-                ctx.store("variance", self._moved(variance, unbiased))
-            mean, variance = batch_mean, batch_variance
-        return super().forward(x, mean, variance, gain, bias, ctx=ctx)
+        if not (ctx.training and x.size):
+            return super().forward(x, mean, variance, gain, bias, ctx=ctx)
+        out, batch_mean, batch_variance = self.by_batch(x, gain, bias)
+        count = x.size // batch_mean.size
+        ctx.store("mean", self._moved(mean, batch_mean))
+        if count > 1:  # one value says nothing about the variance
+            ctx.store("variance", self._moved(variance, batch_variance * (count / (count - 1))))
+        return out
+
+    def by_batch(self, x: Array, gain: Array | None, bias: Array | None) -> tuple[Array, Array, Array]:
+        """The result under the batch's own mean and variance, and those."""
+        others = [axis for axis in range(x.ndim) if axis not in _axes(self.axis, x)]
+        mean, variance = x.mean(others), x.var(others)
+        return super().forward(x, mean, variance, gain, bias, ctx=Context()), mean, variance
 
     def _moved(self, running: Array, batch: Array) -> Array:
         """One NaN would stay in a running average for ever, so such a batch is left out."""
@@ -190,11 +194,11 @@ def _standardized(x: Array, axes: Sequence[int], epsilon: float) -> Array:
 
 def _with_unit_power(x: Array, axes: Sequence[int], epsilon: float) -> Array:
     power = jnp.square(x).mean(axes, keepdims=True)
-    # Squares that have overflowed would scale `x` to plausible zeros.
-    return x * _inverse_deviation(jnp.where(jnp.isinf(power), jnp.nan, power), epsilon)
+    return x * inverse_deviation(power, epsilon)
 
 
-def _inverse_deviation(variance: Array, epsilon: float) -> Array:
+def inverse_deviation(variance: Array, epsilon: float) -> Array:
+    """`1 / sqrt(variance + epsilon)`, or NaN after an overflow, which would give plausible zeros."""
     if epsilon < 0:
         raise ArgumentError(f"epsilon cannot be negative, but is {epsilon}.")
-    return lax.rsqrt(variance + epsilon)
+    return lax.rsqrt(jnp.where(jnp.isinf(variance), jnp.nan, variance) + epsilon)

@@ -1,4 +1,4 @@
-"""Pooling in one, two and three dimensions, and its tuned form for the CPU."""
+"""Pooling in one, two and three dimensions."""
 
 import functools
 import math
@@ -19,7 +19,6 @@ from samediff.ops.catalogue.windows import (
     channel_axis,
     channels_last,
     in_format,
-    pad_image,
     shifted_views,
     sweeps,
     with_padding,
@@ -30,8 +29,6 @@ from samediff.ops.operands import DTypeAttribute, FloatOperand
 
 if TYPE_CHECKING:
     from samediff.graph.variable import SDVariable
-
-_MAX_UNROLLED_TAPS = 16
 
 
 class Windowed(DifferentialFunction[Out], register=False):
@@ -101,13 +98,6 @@ class MaxPooling2D(MaxPooling):
 
     `stride` defaults to `kernel`. The other options are those of `conv2d`.
     """
-
-    def tuned(self, platform: str, *inputs: Any) -> DifferentialFunction:
-        axes = self.sweeps(channels_last(inputs[0], self.data_format))
-        tiles = all(axis.stride == axis.kernel and axis.dilation == 1 for axis in axes)
-        if platform == "cpu" and tiles and math.prod(axis.kernel for axis in axes) <= _MAX_UNROLLED_TAPS:
-            return _CpuMaxPooling2D(**self.field_values())
-        return self
 
 
 class MaxPooling3D(MaxPooling):
@@ -223,39 +213,3 @@ def _reduce_windows(image: Any, start: Any, combine: Any, axes: Sequence[Sweep])
 
 def _first_largest(elements: Sequence[Array]) -> Array:
     return functools.reduce(lambda best, x: jnp.where((x > best) | jnp.isnan(x), x, best), elements)
-
-
-class _CpuMaxPooling2D(MaxPooling2D, register=False):
-    """For windows that tile the image. Remembering each winner is far faster than XLA's search for it."""
-
-    def pool(self, image: Array, axes: Sequence[Sweep]) -> Array:
-        return functools.reduce(jnp.maximum, _window_elements(image, axes))
-
-    def vjp(self, x: Array) -> tuple[Array, Any]:
-        image = channels_last(x, self.data_format)
-        down, across = axes = self.sweeps(image)
-        largest, *others = _window_elements(image, axes)
-        winner = jnp.zeros(largest.shape, np.int8)
-        for position, element in enumerate(others, start=1):
-            winner = jnp.where(element > largest, np.int8(position), winner)
-            largest = jnp.maximum(largest, element)
-        largest, winner = lax.optimization_barrier((largest, winner))
-
-        def pullback(grad: Array) -> Array:
-            grad = lax.optimization_barrier(channels_last(grad, self.data_format))
-            positions = np.arange(down.kernel * across.kernel, dtype=np.int8).reshape(down.kernel, 1, -1, 1)
-            spread = jnp.where(winner[:, :, None, :, None] == positions, grad[:, :, None, :, None], 0)
-            covered = [axis.steps * axis.kernel for axis in axes]
-            spread = lax.optimization_barrier(spread).reshape(len(grad), *covered, grad.shape[3])
-            edges = [(-axis.before, -axis.overhang, 0) for axis in axes]
-            return in_format(pad_image(spread, 0, *edges), self.data_format)
-
-        return in_format(largest, self.data_format), pullback
-
-
-def _window_elements(image: Array, axes: Sequence[Sweep]) -> list[Array]:
-    """For each place in the window, row by row, that element of every window."""
-    down, across = axes
-    image = pad_image(image, -np.inf, *[(axis.before, axis.overhang, 0) for axis in axes])
-    tiles = image.reshape(len(image), down.steps, down.kernel, across.steps, across.kernel, image.shape[3])
-    return [tiles[:, :, i, :, j] for i in range(down.kernel) for j in range(across.kernel)]

@@ -138,9 +138,15 @@ class TimeLoop(Recurrent[SeveralOutputs], register=False):
     ) -> tuple[State, Array]:
         zeros = jnp.zeros((x.shape[1], units), x.dtype)
         initial = tuple(zeros if arrays[name] is None else arrays[name] for name in self.states)
-        items, step = self.prepare(x, **{name: arrays[name] for name in arrays if name not in self.states})
+        return self.loop(x, initial, live, {n: arrays[n] for n in arrays if n not in self.states}, reverse)
+
+    def loop(
+        self, x: Array, first: State, live: Array | None, weights: Mapping[str, Any], reverse: bool
+    ) -> tuple[State, Array]:
+        """The last state and the sequence of one direction. `live` [time, batch, 1] is false on padding."""
+        items, step = self.prepare(x, **weights)
         if live is None:
-            return lax.scan(step, initial, items, reverse=reverse)
+            return lax.scan(step, first, items, reverse=reverse)
 
         # Padding holds the state, so a backward run starts at each example's own last step.
         def step_if_live(state: State, item: tuple[Array, Any]) -> tuple[State, Array]:
@@ -149,4 +155,4 @@ class TimeLoop(Recurrent[SeveralOutputs], register=False):
             held = tuple(jnp.where(is_live, new, old) for new, old in zip(stepped, state, strict=True))
             return held, jnp.where(is_live, out, 0)
 
-        return lax.scan(step_if_live, initial, (live, items), reverse=reverse)
+        return lax.scan(step_if_live, first, (live, items), reverse=reverse)

@@ -267,3 +267,6 @@ class Tanh(FloatUnary):
     """The hyperbolic tangent."""
 
     forward = staticmethod(jnp.tanh)
+
+    def gradient(self, grad: Array, out: Array, x: Array) -> Array:
+        return grad * ((1 - out) * (1 + out))  # from the result, so that no higher order computes it again

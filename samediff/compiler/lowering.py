@@ -146,7 +146,7 @@ class Program:
 
         def rerun(op: SameDiffOp, inputs: list[Any]) -> Arrays:
             ctx = Context(self.training, platform=self.platform, random=random, stream=op.stream, **quiet)
-            with blaming(op, inputs), jax.named_scope(op.name):
+            with blaming(op, inputs), jax.named_scope(scope_name(op, inputs, ctx)):
                 return self._run_op(op, inputs, ctx, pullbacks)
 
         fused = {op for op in self.ops if op.region and op.outputs[0] not in given} - self._static_ops

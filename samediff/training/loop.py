@@ -20,9 +20,10 @@ from samediff.training.data import Signature, Staging
 from samediff.training.state import update_dtype
 from samediff.training.step import Carry, Step
 
-_MAX_STAGED_BYTES = 8 << 20
+_MAX_STAGED_BYTES = 16 << 20
 _MAX_STEPS = 1024
-_CALL_SECONDS = 0.1
+# Each call faults in its scratch memory anew, which takes a large model tens of milliseconds.
+_CALL_SECONDS = 0.4
 _LIBRARY_CONVOLUTION = re.compile(
     re.escape("dim_numbers = [b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]") + r".*feature_group_count = 1 "
 )
@@ -126,10 +127,12 @@ class Loop:
             ), sound
 
         reports = jnp.zeros((self.capacity, 2, len(self.step.objective.parts)), self.step.objective.dtype)
-        start = Outcome(carry, jnp.int32(0), reports), jnp.bool_(True)
+        start = Outcome(self.step.packed(carry), jnp.int32(0), reports), jnp.bool_(True)
         if self.capacity == 1:
-            return one_step(start)[0]
-        return lax.while_loop(lambda state: state[1] & (state[0].done < count), one_step, start)[0]
+            last, _ = one_step(start)
+        else:
+            last, _ = lax.while_loop(lambda state: state[1] & (state[0].done < count), one_step, start)
+        return last._replace(carry=self.step.unpacked(last.carry))
 
 
 def _is_slow_in_a_loop(lowered: jax.stages.Lowered) -> bool:

@@ -11,11 +11,13 @@ from samediff.autograd.gradients import differentiate, warn_of_unconnected
 from samediff.compiler.segments import Segments
 from samediff.compiler.session import Session
 from samediff.core.errors import GraphError
+from samediff.core.types import FLOAT32
 from samediff.graph.nodes import Variable
 from samediff.ops.backward import Backward
 from samediff.ops.catalogue.linalg import Linear, Matmul
 from samediff.ops.context import RandomSource
 from samediff.training.objective import Objective
+from samediff.training.packing import Packing, is_small
 from samediff.training.sparse import Rows, row_gradients
 from samediff.training.state import update_dtype
 from samediff.training.updaters import Updater
@@ -55,6 +57,9 @@ class Step:
         # The gradients that a step computes.
         self.computed = [grad for variable, grad in self.grads.items() if variable not in self.sparse]
         self.computed += [rows.grad for rows in lookups]
+        small = [v for v in self.trained if is_small(v) and v not in self.sparse]
+        self.packing = Packing(small if len(small) > 1 and session.platform() == "cpu" else [])
+        self.alone = [variable for variable in self.trained if variable not in self.packing.variables]
         outputs = [*self.objective.variables, *self.computed, *(rows.ids for rows in lookups)]
         self.program = session.program(outputs, training=True)
         # Where the data decides sizes, these segments run before each step to find them.
@@ -82,19 +87,50 @@ class Step:
         variables = [*self.trained, *self.program.written]
         return dict(zip(variables, [*carry.weights, *carry.written], strict=True))
 
+    def packed(self, carry: Carry) -> Carry:
+        """The state as a step takes it: that of `alone`, and then one entry for all small variables."""
+        if not self.packing.variables:
+            return carry
+        weights, states = (dict(zip(self.trained, part, strict=True)) for part in carry[:2])
+        return Carry(
+            *(
+                [
+                    *(part[v] for v in self.alone),
+                    jax.tree.map(self.packing.pack, *map(part.get, self.packing.variables)),
+                ]
+                for part in (weights, states)
+            ),
+            carry.written,
+        )
+
+    def unpacked(self, carry: Carry) -> Carry:
+        """Undo `packed`."""
+        if not self.packing.variables:
+            return carry
+        order = [*self.alone, *self.packing.variables]
+        weights, states = (
+            dict(zip(order, [*part[:-1], *self.packing.unpack(part[-1])], strict=True)) for part in carry[:2]
+        )
+        return Carry([weights[v] for v in self.trained], [states[v] for v in self.trained], carry.written)
+
     def __call__(
         self, carry: Carry, given: Mapping[Variable, Any], examples: int, rate: Array, random: RandomSource
     ) -> tuple[Carry, Array, Array]:
         """The next state, the losses' report, and whether the step was sound; if not, nothing changes."""
-        result = self.program.run({**given, **self.values(carry)}, random, prints=True)
+        result = self.program.run({**given, **self.values(self.unpacked(carry))}, random, prints=True)
         values = dict(zip(self.program.outputs, result.outputs, strict=True))
         report = self.objective.report(values, examples)
         grads = {grad: values[grad].astype(update_dtype(grad)) for grad in self.computed}
+        small = [grads[self.grads[variable]] for variable in self.packing.variables]
+        together = [lax.optimization_barrier(self.packing.pack(*small))] if small else []
+        packed = {self.grads[variable] for variable in self.packing.variables}
+        probes = [_probe(variable, grad) for variable, grad in grads.items() if variable not in packed]
+        probes += [jnp.vdot(grad, grad) for grad in together]
 
         @jax.named_scope("updater")
         def update(carry: Carry) -> Carry:
             weights, states = [], []
-            for variable, old, state in zip(self.trained, carry.weights, carry.updater_states, strict=True):
+            for variable, old, state in zip(self.alone, carry.weights, carry.updater_states, strict=False):
                 step = rate.astype(update_dtype(variable))
                 if variable in self.sparse:
                     for ids, grad in self.sparse[variable]:
@@ -104,10 +140,16 @@ class Step:
                     direction, state = self.direction.update(grads[self.grads[variable]], state, old)
                     weights.append((old - step * direction).astype(old.dtype))
                 states.append(state)
+            if together:
+                direction, state = jax.vmap(self.direction.update)(
+                    *together, carry.updater_states[-1], carry.weights[-1]
+                )
+                weights.append(carry.weights[-1] - rate.astype(FLOAT32) * direction)
+                states.append(state)
             written = zip(self.program.written, carry.written, strict=True)
             return Carry(weights, states, [result.stores.get(variable, old) for variable, old in written])
 
-        sound = result.passed() & jnp.isfinite(sum(map(_probe, grads, grads.values()), report[0].sum()))
+        sound = result.passed() & jnp.isfinite(sum(probes, report[0].sum()))
         if any(weights.dtype == jnp.float16 for weights in carry.weights):  # easily overflowed by a step
             sound &= jnp.array([jnp.isfinite(weights).all() for weights in update(carry).weights]).all()
         # A branch updates in place, where selecting each value would make XLA copy the state.

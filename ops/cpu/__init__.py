@@ -1,0 +1,12 @@
+"""Tuned lowerings for XLA's CPU backend, one module for each family. Importing a module registers them."""
+
+from samediff.ops.cpu import (  # noqa: F401
+    attention,
+    convolution,
+    dense,
+    depthwise,
+    dropout,
+    normalization,
+    pooling,
+    recurrence,
+)

@@ -1,0 +1,88 @@
+"""Attention with few passes over its scores, and none over the corner that a causal mask hides."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from samediff.ops.catalogue.attention import (
+    Attention,
+    AttentionFormula,
+    DotProductAttention,
+    MultiHeadDotProductAttention,
+)
+from samediff.ops.cpu.dense import dense
+from samediff.ops.cpu.sums import SMALL, barrier, row_maxima, row_sums
+from samediff.ops.tuning import on_cpu
+
+_MIN_BLOCK, _MAX_BLOCKS = 64, 4
+
+
+@jax.custom_vjp
+def _attend(q: Array, k: Array, v: Array, visible: Array | None) -> Array:
+    """For arrays [batch, heads, time, features]."""
+    return _attend_forward(q, k, v, visible)[0]
+
+
+def _attend_forward(q: Array, k: Array, v: Array, visible: Array | None) -> tuple[Array, Any]:
+    scores = q @ barrier(k.mT)
+    if visible is not None:
+        scores = jnp.where(visible, scores, -jnp.inf)
+    top = row_maxima(lax.stop_gradient(scores))
+    powers = barrier(jnp.exp(scores - barrier(jnp.where(top == -jnp.inf, 0, top))))
+    # Dividing the result, and not the weights, saves a pass over the larger array.
+    share = barrier(1 / jnp.where(top == -jnp.inf, 1, row_sums(powers)))
+    out = barrier((powers @ v) * share)
+    return out, (q, k, v, powers, share, out)
+
+
+def _attend_backward(saved: Any, grad: Array) -> tuple[Array, Array, Array, None]:
+    q, k, v, powers, share, out = saved
+    grad = barrier(grad * share)
+    of_scores = barrier(powers * (grad @ barrier(v.mT) - barrier(row_sums(grad * out))))
+    # The small factor is the one to transpose.
+    return of_scores @ k, barrier(barrier(q.mT) @ of_scores).mT, barrier(barrier(grad.mT) @ powers).mT, None
+
+
+_attend.defvjp(_attend_forward, _attend_backward)
+
+
+class _CpuAttention(Attention, register=False):
+    def weighted(self, q: Array, k: Array, v: Array, visible: Array | None) -> Array:
+        q, k, v = (x.swapaxes(1, 2) for x in (q, k, v))
+        time = q.shape[2]
+        count = min(max(time // _MIN_BLOCK, 1), _MAX_BLOCKS) if self.causal else 1
+        blocks = []
+        for block in range(count):
+            rows = slice(block * time // count, (block + 1) * time // count)
+            seen = slice(rows.stop if self.causal else None)
+            part = visible[:, :, rows, seen] if visible is not None and self.causal else visible
+            blocks.append(_attend(*map(barrier, (q[:, :, rows], k[:, :, seen], v[:, :, seen])), part))
+        return jnp.concatenate(blocks, 2).swapaxes(1, 2)
+
+
+def _suits(op: Any, q: Array, k: Array, *others: Any) -> bool:
+    return q.ndim > 2 and k.ndim > 2 and min(q.size, k.size) >= SMALL // 4
+
+
+@on_cpu(_suits)
+class CpuDotProductAttention(_CpuAttention, DotProductAttention, register=False):
+    pass
+
+
+@on_cpu(_suits)
+class CpuMultiHeadAttention(_CpuAttention, MultiHeadDotProductAttention, register=False):
+    product = staticmethod(dense)
+
+
+def _suits_formula(op: AttentionFormula, q: Array, k: Array, v: Array, mask: Array | None) -> bool:
+    scores = (*q.shape[:-1], v.shape[-2])
+    fits = mask is None or jnp.broadcast_shapes(mask.shape, scores) == scores
+    return fits and q.shape[:-2] == k.shape[:-2] == v.shape[:-2] and _suits(op, q, k)
+
+
+@on_cpu(_suits_formula)
+class CpuAttentionFormula(AttentionFormula, register=False):
+    def forward(self, q: Array, k: Array, v: Array, mask: Array | None) -> Array:
+        return _attend(barrier(q * self.scale), barrier(k if self.transpose_k else k.mT), barrier(v), mask)

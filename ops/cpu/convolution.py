@@ -1,0 +1,184 @@
+"""Convolutions whose backward passes stay in XLA's library kernels.
+
+Those take only NHWC images and HWIO weights. JAX's derived gradients use other orders, which inside a device
+loop get a generic kernel that is ten times slower. Barriers stop XLA from folding our transposes back in.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from samediff.core.types import FLOAT32
+from samediff.ops.catalogue.convolution import Conv1D, Conv2D, GroupedConvolution, convolve_backwards, slide
+from samediff.ops.catalogue.deconvolution import Deconv2D
+from samediff.ops.catalogue.linalg import along
+from samediff.ops.catalogue.windows import Sweep, add_overlaps, pad_image, per_axis
+from samediff.ops.cpu.dense import dense
+from samediff.ops.cpu.depthwise import depthwise
+from samediff.ops.cpu.sums import barrier, plus_vector
+from samediff.ops.tuning import on_cpu
+
+_MAX_GROUPS = 32
+# The library's kernel computes this many output channels at once, however few there are.
+_KERNEL_WIDTH = 32
+_FLAT = Sweep(size=1, kernel=1, stride=1, dilation=1, before=0, after=0)
+
+
+class _CpuConvolution(GroupedConvolution, register=False):
+    def convolve(self, image: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
+        if self.rank == 1:
+            return self._in_two_dimensions(image[:, None], weights[None], (_FLAT, *axes))[:, 0]
+        return self._in_two_dimensions(image, weights, tuple(axes))
+
+    def biased(self, out: Array, bias: Array | None) -> Array:
+        return out if bias is None else plus_vector(out, along(bias, out, -1, "bias").ravel())
+
+    def _in_two_dimensions(self, image: Array, weights: Array, axes: tuple[Sweep, ...]) -> Array:
+        if self.groups > 1 and weights.shape[2] == 1:
+            return depthwise(image, weights, axes)
+        parts = zip(jnp.split(image, self.groups, 3), jnp.split(weights, self.groups, 3), strict=True)
+        if all(axis == _FLAT._replace(size=axis.size) for axis in axes):
+            return jnp.concatenate([dense(part, kernel[0, 0]) for part, kernel in parts], 3)
+        return jnp.concatenate([_convolve(part, kernel, axes) for part, kernel in parts], 3)
+
+
+def _suits(op: Any, x: Array, weights: Array, bias: Array | None) -> bool:
+    few_kernels = op.groups in range(1, _MAX_GROUPS + 1) or (
+        weights.shape[-2:-1] == (1,) and weights.size <= 49 * weights.shape[-1]
+    )
+    return few_kernels and weights.dtype == FLOAT32 and x.size > 0 and weights.size > 0
+
+
+@on_cpu(_suits)
+class CpuConv1D(_CpuConvolution, Conv1D, register=False):
+    pass
+
+
+@on_cpu(_suits)
+class CpuConv2D(_CpuConvolution, Conv2D, register=False):
+    pass
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _convolve(image: Array, weights: Array, axes: tuple[Sweep, ...]) -> Array:
+    return slide(image, weights, axes)
+
+
+def _forward(image: Array, weights: Array, axes: tuple[Sweep, ...]) -> tuple[Array, Any]:
+    image = barrier(image)
+    return _widely(image, weights, axes), (image, weights)
+
+
+def _backward(axes: tuple[Sweep, ...], saved: Any, grad: Array) -> tuple[Array, Array]:
+    (image, weights), grad = saved, barrier(grad)
+    return image_gradient(grad, weights, axes), weights_gradient(grad, image, axes)
+
+
+_convolve.defvjp(_forward, _backward)
+
+
+def _pixels_at_once(channels: int, across: Sweep) -> int:
+    """How many neighbouring output pixels to treat as one, so that few channels still fill the kernel."""
+    if across.stride > 1 or across.dilation > 1 or across.kernel == 1:
+        return 1
+    return max(n for n in (1, 2, 4) if n == 1 or (n * channels <= _KERNEL_WIDTH and across.steps % n == 0))
+
+
+def _banded(weights: Array, count: int) -> Array:
+    """The weights of `count` neighbouring output pixels, side by side in one wider window."""
+    return jnp.concatenate(
+        [jnp.pad(weights, ((0, 0), (n, count - 1 - n), (0, 0), (0, 0))) for n in range(count)], 3
+    )
+
+
+def _widened(axes: Sequence[Sweep], count: int) -> tuple[Sweep, Sweep]:
+    return axes[0], axes[1]._replace(kernel=axes[1].kernel + count - 1, stride=axes[1].stride * count)
+
+
+def _widely(image: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
+    """`slide`, for gradients only: its zero weights would carry a NaN to the neighbouring pixel."""
+    count = _pixels_at_once(weights.shape[3], axes[1])
+    out = slide(image, barrier(_banded(weights, count)), _widened(axes, count))
+    return out.reshape(len(image), axes[0].steps, axes[1].steps, -1)
+
+
+def weights_gradient(grad: Array, image: Array, axes: Sequence[Sweep]) -> Array:
+    """Slide the gradient over the image, with the batch in the place of the channels."""
+    count, taps = _pixels_at_once(grad.shape[3], axes[1]), axes[1].kernel
+    grad, axes = grad.reshape(*grad.shape[:2], -1, count * grad.shape[3]), _widened(axes, count)
+    image = pad_image(image, 0, *[(0, min(axis.overhang, 0), 0) for axis in axes])
+    by_channel = lax.conv_general_dilated(
+        _swapped(image),
+        barrier(grad.transpose(1, 2, 0, 3)),
+        [axis.dilation for axis in axes],
+        [(axis.before, max(axis.overhang, 0)) for axis in axes],
+        rhs_dilation=[axis.stride for axis in axes],
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+    )
+    bands = jnp.split(barrier(by_channel).transpose(1, 2, 0, 3), count, 3)
+    return functools.reduce(jnp.add, (band[:, n : n + taps] for n, band in enumerate(bands)))
+
+
+def _swapped(image: Array) -> Array:
+    return barrier(image.transpose(3, 1, 2, 0))
+
+
+def image_gradient(grad: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
+    """Slide the flipped weights over the padded gradient, unless that would mostly multiply padding."""
+    if math.prod(axis.size / axis.steps for axis in axes) > 1.5:
+        return _fold_patches(grad, weights, axes)
+    flipped = barrier(weights[::-1, ::-1].transpose(0, 1, 3, 2))
+    if any(axis.stride > 1 for axis in axes):
+        return convolve_backwards(grad, flipped, axes)
+    back = [
+        a._replace(size=a.steps, before=a.extent - 1 - a.before, after=a.size + a.before - a.travel)
+        for a in axes
+    ]
+    return _widely(grad, flipped, back)
+
+
+def _fold_patches(grad: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
+    """Get the gradient of every window from one matmul, then add up the overlaps: rows, then columns."""
+    outputs = grad.shape[3]
+    patches = grad.reshape(-1, outputs) @ barrier(weights.reshape(-1, outputs).T)
+    folded = barrier(patches.reshape(*grad.shape[:3], -1))
+    for position, axis in enumerate(axes):
+        folded = barrier(add_overlaps(jnp.split(folded, axis.kernel, axis=3), position, axis))
+    return folded
+
+
+def _suits_transposed(op: Deconv2D, x: Array, weights: Array, bias: Array | None) -> bool:
+    # With more padding than that, the convolution that is transposed would have further steps.
+    pairs = zip(
+        per_axis("output_padding", op.output_padding, 2, 0), per_axis("stride", op.stride, 2), strict=True
+    )
+    return op.groups == 1 and all(extra < stride for extra, stride in pairs) and _suits(op, x, weights, bias)
+
+
+@on_cpu(_suits_transposed)
+class CpuDeconv2D(_CpuConvolution, Deconv2D, register=False):
+    def convolve(self, image: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
+        return _convolve_transposed(image, weights.mT, tuple(axes))
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _convolve_transposed(image: Array, weights: Array, axes: tuple[Sweep, ...]) -> Array:
+    if all(axis.stride == 1 for axis in axes):
+        return convolve_backwards(image, barrier(weights[::-1, ::-1].mT), axes)
+    return image_gradient(image, weights, axes)
+
+
+def _transposed_backward(axes: tuple[Sweep, ...], saved: Any, grad: Array) -> tuple[Array, Array]:
+    (image, weights), grad = saved, barrier(grad)
+    return _widely(grad, weights, axes), weights_gradient(image, grad, axes)
+
+
+_convolve_transposed.defvjp(
+    lambda image, weights, axes: (image_gradient(barrier(image), weights, axes), (image, weights)),
+    _transposed_backward,
+)

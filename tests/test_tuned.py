@@ -1,0 +1,237 @@
+"""Each tuned lowering and each rewrite for speed, in float32 on random shapes, against plain float64."""
+
+import numpy as np
+import pytest
+
+from samediff import SameDiff, TrainingConfig
+from samediff.training import Sgd
+
+
+class Maker:
+    """Makes variables with random values and sizes, the same ones for every dtype."""
+
+    def __init__(self, seed, dtype, allow_helpers):
+        self.sd, self.rng, self.dtype = (
+            SameDiff(0, allow_helpers=allow_helpers),
+            np.random.default_rng(seed),
+            dtype,
+        )
+
+    def __call__(self, *shape, scale=1.0, offset=0.0):
+        value = (self.rng.normal(size=shape) * scale + offset).astype("float32")
+        return self.sd.var(f"v{len(self.sd.variables)}", value, dtype=self.dtype)
+
+    def size(self, low, high):
+        return int(self.rng.integers(low, high + 1))
+
+    def choice(self, *options):
+        return options[self.rng.integers(len(options))]
+
+    def window(self):
+        return {
+            "stride": self.choice(1, 1, 2, (1, 3)),
+            "dilation": self.choice(1, 1, (2, 1)),
+            "padding": self.choice("same", "valid", 1, ((0, 2), (3, 1))),
+        }
+
+
+def dense(sd, new):
+    features, units = new.size(60, 140), new.size(30, 200)
+    return sd.nn.linear(new(new.size(3, 6), 120, features), new(features, units), new(units)) @ new(units, 7)
+
+
+def conv2d(sd, new):
+    groups, kernel = new.choice(1, 1, 3), new.choice((1, 1), (3, 3), (2, 5))
+    channels, filters = new.size(1, 9), groups * new.choice(2, 8, 16, 21)
+    x = new(new.size(1, 5), groups * channels, new.size(8, 13), new.choice(12, 15, 16))
+    return sd.cnn.conv2d(x, new(*kernel, channels, filters), new(filters), groups=groups, **new.window())
+
+
+def conv1d(sd, new):
+    channels, options = new.size(2, 9), {"padding": new.choice("causal", "same"), "stride": new.size(1, 3)}
+    return sd.cnn.conv1d(
+        new(3, channels, new.size(20, 40)), new(new.size(1, 5), channels, 8), new(8), **options
+    )
+
+
+def depthwise(sd, new):
+    channels = new.size(1, 40)
+    weights = new(new.size(1, 4), new.size(1, 4), channels, new.size(1, 2))
+    return sd.cnn.depthwise_conv2d(
+        new(new.size(1, 9), channels, 14, new.size(9, 17)), weights, **new.window()
+    )
+
+
+def deconv2d(sd, new):
+    channels, options = new.size(2, 20), {"stride": new.size(1, 3), "padding": new.choice("valid", "same", 1)}
+    weights = new(new.size(2, 4), new.size(2, 4), 5, channels)
+    return sd.cnn.deconv2d(new(2, channels, new.size(4, 9), 8), weights, new(5), **options)
+
+
+def max_pooling(sd, new):
+    return sd.cnn.max_pooling2d(
+        new(3, 4, new.size(6, 13), 9), new.size(2, 3), padding=new.choice("valid", "same")
+    )
+
+
+def norms(sd, new):
+    width = new.choice(48, 67, 256)
+    x = new(new.size(5, 8), 80, width, offset=new.choice(0, 20))
+    return sd.nn.layer_norm(x, new(width), new.choice(None, new(width))) + sd.nn.rms_norm(x, new(width))
+
+
+def batch_norm(sd, new):
+    x = new(new.choice(16, 23), new.size(30, 40), new.size(36, 70), offset=new.choice(0, 20))
+    return sd.layers.batch_norm(x, -1) * x
+
+
+def attention(sd, new):
+    time, keys, size = new.choice((70, 70), (130, 130), (150, 90), (129, 200)) + (new.choice(16, 24),)
+    mask = new.choice(None, new.rng.random((2, 1, 1, keys)) < 0.6, new.rng.random((1, 2, time, keys)) < 0.03)
+    q, k, v = new(2, time, 2, size), new(2, keys, 2, size), new(2, keys, 2, 5)
+    return sd.nn.dot_product_attention(q, k, v, mask, causal=new.choice(True, True, False))
+
+
+def multi_head_attention(sd, new):
+    x = new(3, new.size(128, 140), 48)
+    weights = [new(48, 48, scale=0.1) for _ in range(4)]
+    return sd.nn.multi_head_dot_product_attention(x, x, x, *weights, None, new(48), heads=3, causal=True)
+
+
+def recurrent(gates, method):
+    def build(sd, new):
+        batch, time, features, units = new.size(1, 9), new.size(1, 12), new.size(1, 20), new.size(2, 20)
+        weights = (
+            new(features, gates * units, scale=0.3),
+            new(units, gates * units, scale=0.3),
+            new(gates * units),
+        )
+        lengths = new.choice(None, new.rng.integers(0, time + 1, batch))
+        outputs = getattr(sd.rnn, method)(
+            new(batch, time, features),
+            *weights,
+            new(batch, units),
+            lengths=lengths,
+            direction=new.choice("forward", "backward"),
+            **({"recurrent_bias": new(3 * units)} if gates == 3 else {}),
+        )
+        return outputs[0] + sum(state[:, None] for state in outputs[1:])
+
+    return build
+
+
+def channels_last(sd, new):
+    x = sd.cnn.conv2d(new(4, 3, 10, 12), new(3, 3, 3, 6), padding="same")
+    y = sd.math.tanh(sd.layers.batch_norm(x) * new(6, 1, 1) + new(12)) - x
+    return sd.cnn.avg_pooling2d(sd.concat([y, x], axis=1), 2).mean((2, 3), keepdims=new.choice(True, False))
+
+
+def written_out_norms(sd, new):
+    x = new(40, 9, 64)
+    centred = x - x.mean(-1, keepdims=True)
+    variance = new.choice((centred**2).mean(-1, keepdims=True), x.var(-1, keepdims=True))
+    layer = centred / sd.math.sqrt(variance + 1e-3) * new(64) + new(64)
+    return new(64) * (layer * sd.math.rsqrt(sd.math.square(layer).mean(2, keepdims=True) + 0.1))
+
+
+def written_out_attention(sd, new):
+    shape = new.choice((2, 2, 70, 16), (4, 70, 16))
+    q, k, v = new(*shape), new(*shape), new(*shape)
+    scores = new.choice(q @ sd.swapaxes(k, -1, -2) / 4, 0.25 * sd.mmul(q, k, transpose_b=True))
+    mask = new.choice(None, np.tri(70, dtype=bool))
+    return sd.nn.softmax(scores if mask is None else sd.where(mask, scores, -np.inf)) @ v
+
+
+MODELS = {
+    "CpuLinear CpuMatmul": dense,
+    "CpuConv2D": conv2d,
+    "CpuConv1D": conv1d,
+    "CpuDepthwiseConv2D": depthwise,
+    "CpuDeconv2D": deconv2d,
+    "CpuMaxPooling2D": max_pooling,
+    "CpuLayerNorm CpuRmsNorm": norms,
+    "CpuRunningBatchNorm": batch_norm,
+    "CpuDotProductAttention": attention,
+    "CpuMultiHeadAttention": multi_head_attention,
+    "CpuLstmLayer": recurrent(4, "lstm_layer"),
+    "CpuGru": recurrent(3, "gru"),
+    "channels_last": channels_last,
+    "written_out_norm gain_into_norm bias_into_norm": written_out_norms,
+    "written_out_attention": written_out_attention,
+}
+
+
+def results(names, seed, dtype, allow_helpers):
+    new = Maker(seed, dtype, allow_helpers)
+    sd, out = new.sd, MODELS[names](new.sd, new)
+    sd.set_loss_variables(
+        out * new.rng.normal(size=out.shape).astype("float32"),
+        0 * sum(v.sum() for v in sd.trainable_variables),
+    )
+    if allow_helpers:
+        plan = str(sd.explain({}, out, training=True))
+        assert all(name in plan for name in names.split()), plan
+    return {"out": out.eval(training=True), **sd.calculate_gradients({}, training=True)} | {
+        name: variable.value for name, variable in sd.variables.items() if "running" in name
+    }
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 6))])
+@pytest.mark.parametrize("names", MODELS)
+def test_tuned_forms_keep_float32_accuracy(names, seed):
+    tuned, exact = results(names, seed, "float32", True), results(names, seed, "float64", False)
+    for name, expected in exact.items():
+        np.testing.assert_allclose(
+            tuned[name], expected, atol=2e-5 * abs(expected).max(), rtol=0, err_msg=name
+        )
+
+
+@pytest.mark.parametrize(
+    ("formula", "at", "value", "slope"),
+    [
+        (lambda m, x: m.log(m.exp(x).sum()), [1000, 0], 1000, [1, 0]),
+        (lambda m, x: (m.exp(x) / m.exp(x).sum(-1, keepdims=True))[0], [500, 500], 0.5, [0.25, -0.25]),
+        (lambda m, x: m.log(m.exp(x) + 1).sum(), [200, 300], 500, [1, 1]),
+        (lambda m, x: m.log1p(m.exp(x)).sum(), [200, 300], 500, [1, 1]),
+        (lambda m, x: (1 / (1 + m.exp(-x))).sum(), [-200, 0], 0.5, [0, 0.25]),
+        (lambda m, x: m.log(1 - 1 / (1 + m.exp(-x))).sum(), [60, 40], -100, [-1, -1]),
+    ],
+)
+@pytest.mark.parametrize("allow_helpers", [True, False])
+def test_written_out_formulas_stay_finite(formula, at, value, slope, allow_helpers):
+    sd = SameDiff(allow_helpers=allow_helpers)
+    x = sd.placeholder("x", (2,))
+    y = formula(sd.math, x)
+    found = sd.output({"x": at}, y, sd.grad(y, x)).values()
+    np.testing.assert_allclose(np.hstack(list(found)), [value, *slope], rtol=1e-6)
+
+
+def test_sharing_keeps_draws_and_gradients_of_intermediates_apart(sd):
+    x = sd.placeholder("x", (64,))
+    first, second = sd.math.sin(x), sd.math.sin(x)
+    sd.set_loss_variables(first * 2 + second * 3)
+    assert "shared_subexpression" in str(sd.explain({"x": np.ones(64)}, first + second))
+    assert [grad[0] for grad in sd.calculate_gradients({"x": np.ones(64)}, first, second).values()] == [2, 3]
+    assert (
+        (sd.nn.dropout(x, rate=0.5) - sd.nn.dropout(x, rate=0.5))
+        .eval({"x": np.ones(64)}, training=True)
+        .any()
+    )
+
+
+def test_sgd_on_looked_up_rows_equals_the_dense_update():
+    rng = np.random.default_rng(0)
+    data = {"ids": rng.integers(0, 6, (20, 3)), "y": rng.normal(size=20)}
+    tables = []
+    for allow_helpers in (True, False):
+        sd = SameDiff(0, allow_helpers=allow_helpers)
+        ids, y = sd.placeholder("ids", (None, 3), "int32"), sd.placeholder("y", (None,))
+        rows = sd.layers.embedding(ids, 9, 4, name="table").mean(1) * sd.gather(
+            sd["table/weights"], -ids[:, 0]
+        )
+        sd.loss.mean_squared_error(y, rows.sum(1))
+        sd.set_training_config(TrainingConfig(Sgd(0.05)))
+        sd.fit(data, epochs=2, batch_size=8, progress=False)
+        assert ("sparse_update" in str(sd.explain(data))) == allow_helpers
+        tables.append(sd["table/weights"].value)
+    np.testing.assert_allclose(*tables, rtol=1e-5)
