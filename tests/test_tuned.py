@@ -86,7 +86,7 @@ def batch_norm(sd, new):
 
 
 def attention(sd, new):
-    time, keys, size = new.choice((70, 70), (130, 130), (150, 90), (129, 200)) + (new.choice(16, 24),)
+    (time, keys), size = new.choice((70, 70), (130, 130), (150, 90), (129, 200)), new.choice(16, 24)
     mask = new.choice(None, new.rng.random((2, 1, 1, keys)) < 0.6, new.rng.random((1, 2, time, keys)) < 0.03)
     q, k, v = new(2, time, 2, size), new(2, keys, 2, size), new(2, keys, 2, 5)
     return sd.nn.dot_product_attention(q, k, v, mask, causal=new.choice(True, True, False))

@@ -44,7 +44,6 @@ class NormalizeMoments(DifferentialFunction[tuple["SDVariable", ...]]):
     squares: FloatOperand
     shift: FloatOperand = 0
 
-    elementwise = True
     accumulates = True
 
     def forward(self, counts: Array, sums: Array, squares: Array, shift: Array) -> tuple[Array, Array]:

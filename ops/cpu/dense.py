@@ -14,7 +14,9 @@ _MAX_TRANSPOSED_ROWS = 8192
 
 def weights_gradient(x: Array, grad: Array) -> Array:
     """`x.T @ grad`. XLA's faster kernel takes no transposed first factor, so the narrower one is copied."""
-    if not 2 * max(x.shape[1], grad.shape[1]) <= len(x) <= _MAX_TRANSPOSED_ROWS or x.size < SMALL:
+    narrow, wide = sorted((x.shape[1], grad.shape[1]))
+    is_small = narrow * max(wide, len(x)) <= SMALL  # the other kernel also takes microseconds to start
+    if not is_small and not 2 * wide <= len(x) <= _MAX_TRANSPOSED_ROWS:
         return x.T @ grad
     return barrier(x.T) @ grad if x.shape[1] <= grad.shape[1] else barrier(barrier(grad.T) @ x).T
 
@@ -40,7 +42,7 @@ def dense(x: Array, weights: Array, bias: Array | None = None) -> Array:
 
 def _suits(x: Array, weights: Array, bias: Array | None = None) -> bool:
     fits = weights.ndim == 2 and x.shape[-1:] == weights.shape[:1] and x.dtype == weights.dtype == FLOAT32
-    return fits and (bias is None or bias.shape == weights.shape[1:]) and x.size >= SMALL
+    return fits and (bias is None or bias.shape == weights.shape[1:]) and x.size > 0
 
 
 @on_cpu(lambda op, *inputs: _suits(*inputs))

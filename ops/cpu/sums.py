@@ -18,6 +18,7 @@ LANES = 16  # float32 numbers in a vector register
 # Below this many elements, a further kernel costs more than a slow one.
 SMALL = 1 << 14
 _MAX_SLICES = 8
+_MAX_ROWS = 1 << 14
 
 
 def as_matrix(x: Array) -> Array:
@@ -38,7 +39,9 @@ def column_sums(x: Array) -> Array:
     """The sum over all axes but the last."""
     if x.size < SMALL or x.ndim == 1:
         return as_matrix(x).sum(0)
-    return as_matrix(folded(x, 0)).sum(0)
+    rest = as_matrix(folded(x, 0))
+    # A product adds one row after another, so its rounding error grows with their number.
+    return barrier(jnp.ones(len(rest), x.dtype)) @ rest if len(rest) <= _MAX_ROWS else rest.sum(0)
 
 
 def row_sums(x: Array) -> Array:

@@ -22,7 +22,7 @@ def is_small(variable: Variable) -> bool:
 
 
 class Packing:
-    """Variables as rows of one matrix. Each starts a new row, so that each row can have its own step count."""
+    """Variables as rows of one matrix. Each starts a new row, and each row has its own step count."""
 
     def __init__(self, variables: Sequence[Variable]) -> None:
         self.variables = list(variables)
@@ -30,7 +30,7 @@ class Packing:
         self._rows = [-(-math.prod(shape) // _ROW) for shape in self._shapes]
 
     def pack(self, *arrays: Array) -> Array:
-        """One array for each variable as a matrix, or if they are counts, as a vector with one for each row."""
+        """One array for each variable as a matrix, or for step counts, a vector with one for each row."""
         pairs = zip(arrays, self._rows, strict=True)
         if arrays[0].dtype != FLOAT32:
             return jnp.concatenate([jnp.full(rows, count) for count, rows in pairs])

@@ -91,17 +91,13 @@ class Step:
         """The state as a step takes it: that of `alone`, and then one entry for all small variables."""
         if not self.packing.variables:
             return carry
-        weights, states = (dict(zip(self.trained, part, strict=True)) for part in carry[:2])
-        return Carry(
-            *(
-                [
-                    *(part[v] for v in self.alone),
-                    jax.tree.map(self.packing.pack, *map(part.get, self.packing.variables)),
-                ]
-                for part in (weights, states)
-            ),
-            carry.written,
-        )
+
+        def regrouped(entries: list[Any]) -> list[Any]:
+            of = dict(zip(self.trained, entries, strict=True))
+            small = jax.tree.map(self.packing.pack, *(of[variable] for variable in self.packing.variables))
+            return [*(of[variable] for variable in self.alone), small]
+
+        return Carry(regrouped(carry.weights), regrouped(carry.updater_states), carry.written)
 
     def unpacked(self, carry: Carry) -> Carry:
         """Undo `packed`."""
@@ -125,7 +121,7 @@ class Step:
         together = [lax.optimization_barrier(self.packing.pack(*small))] if small else []
         packed = {self.grads[variable] for variable in self.packing.variables}
         probes = [_probe(variable, grad) for variable, grad in grads.items() if variable not in packed]
-        probes += [jnp.vdot(grad, grad) for grad in together]
+        probes += list(map(_squared_sums, together))
 
         @jax.named_scope("updater")
         def update(carry: Carry) -> Carry:
@@ -164,6 +160,11 @@ def _probe(variable: Variable, grad: Array) -> Array:
     if grad.ndim == 2 and isinstance(op, Backward) and isinstance(op.op, Linear | Matmul):
         # A NaN or an infinity in either factor of a matrix product spoils a whole row or column.
         return jnp.square(jnp.concatenate([grad[0], grad[:, 0]])).sum()
+    return _squared_sums(grad)
+
+
+def _squared_sums(grad: Array) -> Array:
     # XLA's matrix-vector product is faster than its sum.
     ones: Array = lax.optimization_barrier(jnp.ones(grad.shape[-1], grad.dtype))
-    return jnp.square(grad.reshape(-1, grad.shape[-1]) @ ones).sum()
+    sums = grad.reshape(-1, grad.shape[-1]) @ ones
+    return jnp.vdot(sums, sums)
