@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import pytest
 
@@ -23,8 +25,12 @@ def compilations(monkeypatch):
     return seen
 
 
-@pytest.fixture(scope="module", autouse=True)
+_finished = itertools.count(1)
+
+
+@pytest.fixture(autouse=True)
 def _free_executables():
     # Thousands of live executables would run into the system's limit on memory maps.
     yield
-    jax.clear_caches()
+    if next(_finished) % 200 == 0:
+        jax.clear_caches()

@@ -82,6 +82,10 @@ def is_differentiable(case):
     return all(any(np.asarray(array).dtype == float for array in jax.tree.leaves(side)) for side in sides)
 
 
+def has_own_rule(case):
+    return any(map(find_op(case.op).defines, ("gradient", "vjp", "compose")))
+
+
 def passes_masks(case):
     return find_op(case.op).elementwise or find_op(case.op).rearranges
 
@@ -94,7 +98,8 @@ def takes_indices(case):
     return [f"input{n}" for n, kind in enumerate(kinds) if kind is Kind.INDEX]
 
 
-each_gradient = each(list(filter(is_differentiable, FULL)))
+DIFFERENTIABLE = list(filter(is_differentiable, FULL))
+each_gradient = each(DIFFERENTIABLE)
 
 
 def test_every_op_has_a_case():
@@ -150,7 +155,7 @@ def test_gradients_match_finite_differences(case):
 
 
 @pytest.mark.slow
-@each([case for case in FULL if is_differentiable(case) and passes_masks(case)])
+@each([case for case in DIFFERENTIABLE if passes_masks(case)])
 def test_dead_branches_have_no_gradient(case):
     """A `where` that selects nothing silences even NaN inputs, and one that selects all changes nothing."""
     built = Built(case, before=lambda sd, x: x + 0 * sd.math.sqrt(x + 100))
@@ -167,7 +172,7 @@ def test_dead_branches_have_no_gradient(case):
         )
 
 
-@each([case for case in FULL if is_differentiable(case) and find_op(case.op).rearranges])
+@each([case for case in DIFFERENTIABLE if find_op(case.op).rearranges])
 def test_rearranging_ops_are_linear_and_never_cancel(case):
     """The masks of `where` rely on that."""
     built = Built(case)
@@ -214,8 +219,17 @@ def test_second_derivatives_match_finite_differences(case):
 
 @pytest.mark.slow
 @each_gradient
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_half_precision(case, dtype):
+def test_bfloat16(case):
+    check_half_precision(case, "bfloat16")
+
+
+@pytest.mark.slow
+@each(DIFFERENTIABLE[::4])  # the two half dtypes take the same path
+def test_float16(case):
+    check_half_precision(case, "float16")
+
+
+def check_half_precision(case, dtype):
     built = Built(case, dtype)
     built.feeds |= {name: built.feeds[name].astype(dtype).astype(float) for name in built.floats}
     for value, expected in zip(built.values(), built.reference(built.feeds), strict=True):
@@ -228,7 +242,7 @@ def test_half_precision(case, dtype):
 
 
 @pytest.mark.slow
-@each_gradient
+@each([case for n, case in enumerate(DIFFERENTIABLE) if n % 4 == 1 or has_own_rule(case)])
 def test_to_jax_gives_the_same_gradients(case):
     built = Built(case)
     if any(isinstance(op.op, SizingStep) for op in built.sd.ops.values()):

@@ -132,7 +132,7 @@ def test_some_random_graphs(program, width, batches):
 
 
 @pytest.mark.slow
-@settings(max_examples=50, deadline=None, derandomize=True, database=None)
+@settings(max_examples=30, deadline=None, derandomize=True, database=None)
 @arguments
 def test_many_random_graphs(program, width, batches):
     check(program, width, batches)

@@ -32,7 +32,7 @@ def _forward(
     advance: Advance, reverse: bool, first: State, items: Array, more: Any, weights: Array
 ) -> tuple[tuple[State, Array], Any]:
     def step(state: State, inputs: Any) -> tuple[State, Any]:
-        item, extra = lax.optimization_barrier(inputs)
+        item, extra = inputs
         scores = barrier(item + state[0] @ weights)
         return lax.optimization_barrier(advance(state, scores, extra)), (state, scores)
 
@@ -45,7 +45,7 @@ def _backward(advance: Advance, reverse: bool, saved: Any, grads: Any) -> tuple[
     transposed = barrier(weights.T)
 
     def step(of_next: State, inputs: Any) -> tuple[State, Any]:
-        *arguments, of_emitted = lax.optimization_barrier(inputs)
+        *arguments, of_emitted = inputs
         of_state, of_scores, of_extra = jax.vjp(advance, *arguments)[1](of_next)
         of_scores = barrier(of_scores)
         of_h = of_state[0] + of_emitted + of_scores @ transposed

@@ -15,7 +15,7 @@ from samediff.compiler.lowering import run_sizing_step
 from samediff.compiler.segments import Call
 from samediff.compiler.session import Session
 from samediff.core.errors import GraphError
-from samediff.graph.nodes import SameDiffOp, Variable
+from samediff.graph.nodes import AppliedRewrite, SameDiffOp, Variable
 from samediff.graph.randomness import Randomness
 from samediff.graph.walk import ancestors
 from samediff.inspection.kernels import Attribution
@@ -110,10 +110,12 @@ def training_job(session: Session, state: TrainingState, feeds: Mapping[Any, Any
         return run
 
     ops, forward = ancestors(step.program.outputs), set(ancestors(step.objective.variables))
+    attribution = Attribution(graph, ops, [op for op in ops if op not in forward])
+    attribution.rewrites += [AppliedRewrite("sparse_update", (table.name,)) for table in step.sparse]
     return Job(
         f"Training step for {_names(graph.losses())} on a batch of {dataset.size}",
         [*(_part(call, graph.randomness) for call in calls), Segment(loop.compiled, prepare)],
-        Attribution(graph, ops, [op for op in ops if op not in forward]),
+        attribution,
     )
 
 
