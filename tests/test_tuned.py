@@ -80,6 +80,14 @@ def norms(sd, new):
     return sd.nn.layer_norm(x, new(width), new.choice(None, new(width))) + sd.nn.rms_norm(x, new(width))
 
 
+def rows(sd, new):
+    x = new(new.size(4, 7), 130, new.choice(32, 67, 200), scale=new.choice(1, 30))
+    hidden = sd.where(new.rng.random((130, 1)) < 0.1, -np.inf, x)
+    labels = new.rng.integers(0, 32, x.shape[:2])
+    terms = sd.loss.sparse_softmax_cross_entropy(labels, x, new.choice(None, labels % 3), reduction="none")
+    return sd.nn.softmax(hidden) * 50 + sd.nn.log_softmax(x) + (terms + sd.nn.relu6(x).max(-1))[..., None]
+
+
 def batch_norm(sd, new):
     x = new(new.choice(16, 23), new.size(30, 40), new.size(36, 70), offset=new.choice(0, 20))
     return sd.layers.batch_norm(x, -1) * x
@@ -150,6 +158,7 @@ MODELS = {
     "CpuDeconv2D": deconv2d,
     "CpuMaxPooling2D": max_pooling,
     "CpuLayerNorm CpuRmsNorm": norms,
+    "CpuMax CpuSoftmax CpuLogSoftmax CpuSparseSoftmaxCrossEntropy": rows,
     "CpuRunningBatchNorm": batch_norm,
     "CpuDotProductAttention": attention,
     "CpuMultiHeadAttention": multi_head_attention,
@@ -204,6 +213,19 @@ def test_written_out_formulas_stay_finite(formula, at, value, slope, allow_helpe
     y = formula(sd.math, x)
     found = sd.output({"x": at}, y, sd.grad(y, x)).values()
     np.testing.assert_allclose(np.hstack(list(found)), [value, *slope], rtol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("names", MODELS)
+def test_tuned_forms_have_second_derivatives(names):
+    found = []
+    for dtype, allow_helpers in [("float32", True), ("float64", False)]:
+        new = Maker(1, dtype, allow_helpers)
+        sd, out = new.sd, MODELS[names](new.sd, new)
+        first = sd.grad(sd.math.sin(out / 10), "v0")
+        sd.set_loss_variables(first * new.rng.normal(size=first.shape).astype("float32"))
+        found.append(sd.calculate_gradients({}, "v0", training=True)["v0"])
+    np.testing.assert_allclose(*found, atol=1e-4 * abs(found[1]).max(), rtol=0)
 
 
 def test_sharing_keeps_draws_and_gradients_of_intermediates_apart(sd):

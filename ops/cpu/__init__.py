@@ -9,4 +9,5 @@ from samediff.ops.cpu import (  # noqa: F401
     normalization,
     pooling,
     recurrence,
+    rows,
 )

@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from samediff.ops.catalogue.attention import (
     Attention,
@@ -13,7 +13,8 @@ from samediff.ops.catalogue.attention import (
     MultiHeadDotProductAttention,
 )
 from samediff.ops.cpu.dense import dense
-from samediff.ops.cpu.sums import SMALL, barrier, row_maxima, row_sums
+from samediff.ops.cpu.rows import exponential_parts
+from samediff.ops.cpu.sums import SMALL, barrier, row_sums
 from samediff.ops.tuning import on_cpu
 
 _MIN_BLOCK, _MAX_BLOCKS = 64, 4
@@ -29,10 +30,9 @@ def _attend_forward(q: Array, k: Array, v: Array, visible: Array | None) -> tupl
     scores = q @ barrier(k.mT)
     if visible is not None:
         scores = jnp.where(visible, scores, -jnp.inf)
-    top = row_maxima(lax.stop_gradient(scores))
-    powers = barrier(jnp.exp(scores - barrier(jnp.where(top == -jnp.inf, 0, top))))
+    _, powers, total = exponential_parts(scores)
     # Dividing the result, and not the weights, saves a pass over the larger array.
-    share = barrier(1 / jnp.where(top == -jnp.inf, 1, row_sums(powers)))
+    share = barrier(1 / total)
     out = barrier((powers @ v) * share)
     return out, (q, k, v, powers, share, out)
 
