@@ -7,16 +7,14 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from samediff.core.types import FLOATS
-from samediff.graph.body import BodyOp
 from samediff.graph.building import derive, make_op
+from samediff.graph.masks import input_mask, mixes_rows
 from samediff.graph.nodes import SameDiffOp, Variable
 from samediff.graph.walk import ancestors
 from samediff.ops import DifferentialFunction, registry
-from samediff.ops.backward import Backward, ReduceMask, SourceMask, Wrapper
-from samediff.ops.catalogue.activations import OverScores
-from samediff.ops.catalogue.binary import Add, And, Not, Or, Where
-from samediff.ops.catalogue.losses import WeightedLoss, WeightMask
-from samediff.ops.catalogue.shapes import OnesLike
+from samediff.ops.backward import Backward, Wrapper
+from samediff.ops.catalogue.binary import Add, Or, Where
+from samediff.ops.catalogue.shapes import OnesLike, ZerosLike
 from samediff.ops.operands import Kind, Slot
 
 
@@ -131,49 +129,12 @@ def _through(
     inputs = [*op.inputs, *op.outputs, *grads, *([mask] if mask else [])]
     node = make_op(backward, inputs, f"{op.name}_bp", op.origin, op.stream)
     wanted = [position for position, need in enumerate(needs) if need]
-    if op.op.rearranges and mask is None and all(gradient.mask for gradient in incoming if gradient):
-        masks = [_source_mask(op, position, incoming) for position in wanted]
-    else:
-        masks = [_input_mask(op, position, mask) for position in wanted]
-    return [
-        (op.inputs[n], _Gradient(grad, reach))
-        for n, grad, reach in zip(wanted, node.outputs, masks, strict=True)
-    ]
-
-
-def _source_mask(op: SameDiffOp, position: int, incoming: Sequence[_Gradient | None]) -> Variable | None:
-    """As `_input_mask`, for an op that only rearranges."""
-    positions = map(Slot, itertools.count())
-    inputs = tuple(next(positions) for _ in op.inputs)
-    wrapper = SourceMask(
-        inputs, tuple(gradient and next(positions) for gradient in incoming), op.op, position
-    )
-    masks = [gradient.mask for gradient in incoming if gradient and gradient.mask]
-    return make_op(wrapper, [*op.inputs, *masks], f"{op.name}-mask", op.origin, op.stream).outputs[0]
-
-
-def _input_mask(op: SameDiffOp, position: int, mask: Variable | None) -> Variable | None:
-    """The elements of one input that can reach the loss, given those of the op's output that can."""
-    name = f"{op.name}-mask"
-    if isinstance(op.op, WeightedLoss) and op.op.has_weights and position < 2:
-        return derive(WeightMask(op.operand("weights"), op.inputs[position]), op, name)
-    if isinstance(op.op, Where):
-        condition = op.operand("condition")
-        chosen = condition if position == op.op.x.position else derive(Not(condition), op, name)
-        mask = derive(And(mask, chosen), op, name) if mask else chosen
-    if isinstance(op.op, OverScores) and op.op.mask:
-        mask = op.operand("mask")
-    forward = op.op
-    while isinstance(forward, Backward):  # whose first inputs are its forward op's inputs and outputs
-        forward = forward.op
-    if isinstance(forward, BodyOp) and position < len(forward.input_kinds):
-        mask = forward.when_used(position, op.inputs + op.outputs)
-    # A masked backward op ignores its inputs outside the mask, and so do the backward ops made from it.
-    inner = op.op
-    while isinstance(inner, Wrapper) and mask is None:
-        mask = op.inputs[inner.mask.position] if isinstance(inner, Backward) and inner.mask else None
-        inner = inner.op
-    variable = op.inputs[position]
-    if mask is None or (mask.type.shape == variable.type.shape and None not in mask.type.shape):
-        return mask
-    return derive(ReduceMask(mask, variable), op, name)
+    is_masked = all(gradient.mask for gradient in incoming if gradient)
+    masks = [gradient.mask if gradient else None for gradient in incoming] if is_masked else None
+    found = []
+    for position, grad in zip(wanted, node.outputs, strict=True):
+        reach = input_mask(op, position, masks)
+        if masks and reach and mixes_rows(op.op):
+            grad = derive(Where(reach, grad, derive(ZerosLike(grad), node)), node)
+        found.append((op.inputs[position], _Gradient(grad, reach)))
+    return found

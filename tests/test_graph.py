@@ -135,7 +135,7 @@ def test_unknown_sizes(sd, shapes, build, expected):
         (lambda sd, x: np.asarray(x), DTypeError, "eval"),
         (lambda sd, x: np.sum(x), DTypeError, "eval"),
         (lambda sd, x: x.sum(dim=1), ArgumentError, "'dim'.*axis=None"),
-        (lambda sd, x: sd.nn.dropout(x, 0.5), ArgumentError, r"dropout\(x, \*"),
+        (lambda sd, x: sd.nn.dropout(x, 0.5), ArgumentError, r"arguments are \(x, \*, rate"),
         (lambda sd, x: sd.layers.layer_norm(x, epsilon=-1), ArgumentError, "epsilon"),
         (lambda sd, x: list(x), ShapeError, "unpacked"),
         (lambda sd, x: x.value, GraphError, "no stored value"),

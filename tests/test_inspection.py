@@ -83,14 +83,14 @@ def test_rewrites_and_tuned_lowerings_keep_the_names_of_their_ops(sd):
     sd.math.log(sd.nn.softmax(pool), name="out")
     feeds = {"x": np.ones((2, 3, 8, 8))}
     plan = sd.explain(feeds, "out")
-    assert {("pool_before_relu", ("pool", "relu")), ("fuse_log_softmax", ("out", "softmax"))} <= {
+    assert {("pool_before_relu", ("pool", "relu")), ("log_of_softmax", ("out", "softmax"))} <= {
         *plan.rewrites
     }
     assert {"conv", "pool"} <= set(plan.tuned)
     assert names(plan) == {"conv", "relu", "pool", "softmax", "out"}
     sd.allow_helpers = False
     plain = sd.explain(feeds, "out")
-    assert ([rewrite.rule for rewrite in plain.rewrites], plain.tuned) == (["fuse_log_softmax"], {})
+    assert ([rewrite.rule for rewrite in plain.rewrites], plain.tuned) == (["log_of_softmax"], {})
 
 
 def test_the_mode_decides_the_kernels(sd):

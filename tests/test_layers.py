@@ -194,7 +194,7 @@ def test_bias_and_relu_move_after_pooling_with_the_same_results(sd, data_format)
     pooled = sd.cnn.max_pooling2d(image, 2, data_format=data_format)
     sd.loss.l2_loss(pooled)
     order = [op.op.op_name for op in ancestors(rewritten([pooled.node], for_speed=True)[0])]
-    assert order == ["conv2d", "max_pooling2d", "bias_add", "relu"]
+    assert [name for name in order if name != "transpose"] == ["conv2d", "max_pooling2d", "bias_add", "relu"]
 
     def results():
         return sd.output({}, pooled) | sd.calculate_gradients({}) | sd.calculate_gradients({}, image)

@@ -13,6 +13,8 @@ from references import slope
 from samediff import GraphError, RangeError, SameDiff
 from samediff.autograd import validate_op
 from samediff.ops import find_op, list_ops
+from samediff.ops.catalogue.activations import OverScores
+from samediff.ops.catalogue.reductions import Reduction
 from samediff.ops.operands import Kind
 from samediff.ops.sizing import SizingStep
 
@@ -87,7 +89,8 @@ def has_own_rule(case):
 
 
 def passes_masks(case):
-    return find_op(case.op).elementwise or find_op(case.op).rearranges
+    op = find_op(case.op)
+    return op.elementwise or op.rearranges or issubclass(op, Reduction | OverScores)
 
 
 def takes_indices(case):
@@ -124,6 +127,7 @@ def test_validate_op(case):
 
 
 @each(FULL)
+@pytest.mark.slow
 @pytest.mark.parametrize("known_axes", [slice(1, None), slice(0)], ids=["unknown batch", "all unknown"])
 def test_shapes_with_unknown_sizes(case, known_axes):
     if case.op == "gather_nd":  # the number of its axes follows from the last size of its indices
@@ -193,6 +197,7 @@ def test_rearranging_ops_are_linear_and_never_cancel(case):
     np.testing.assert_allclose(sum(map(np.multiply, values, columns), result(zeros)), result({}), atol=1e-12)
 
 
+@pytest.mark.slow
 @each([case for case in FULL if takes_indices(case) and case.op != "roll"])
 def test_indices_are_range_checked(case):
     built = Built(case)

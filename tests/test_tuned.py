@@ -228,6 +228,17 @@ def test_tuned_forms_have_second_derivatives(names):
     np.testing.assert_allclose(*found, atol=1e-4 * abs(found[1]).max(), rtol=0)
 
 
+def test_rewrites_keep_the_exact_zeros_of_where(sd):
+    x, gain = sd.var("x", np.float32([[1, 3], [np.nan, 1]])), sd.var("gain", np.float32([2, 2]))
+    norm = x / sd.math.sqrt((x**2).mean(-1, keepdims=True) + 4) * gain
+    chances = sd.math.exp(x) / sd.math.exp(x).sum(-1, keepdims=True)
+    total = norm + 0 * chances + 0 * sd.math.log(sd.math.exp(x).sum(-1, keepdims=True))
+    sd.set_loss_variables(sd.where([[True], [False]], total, 0))
+    grads = sd.calculate_gradients({})
+    np.testing.assert_allclose(grads["gain"], [1 / 3, 1], rtol=1e-6)
+    np.testing.assert_allclose(grads["x"], [[2 / 3 - 4 / 27, 2 / 3 - 12 / 27], [0, 0]], rtol=1e-6)
+
+
 def test_sharing_keeps_draws_and_gradients_of_intermediates_apart(sd):
     x = sd.placeholder("x", (64,))
     first, second = sd.math.sin(x), sd.math.sin(x)

@@ -26,6 +26,8 @@ def _loss(
     run: Run, op: Any, predictions: Any, weights: Any, labels: Any, reduction: int, **options: Any
 ) -> Any:
     names = ("none", "sum", "mean_by_weight", "mean_by_nonzero_weight_count")
+    if "full" in options:
+        options["full"] = decode("full", options["full"], (False, True))
     if weights.ndim == labels.ndim:  # ND4J's weights may keep the axes that one term covers
         covered = range(len(op(labels, predictions).term_shape(predictions)), weights.ndim)
         weights = run(Squeeze(weights, tuple(axis for axis in covered if weights.shape[axis] == 1)))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from samediff.graph.building import derive
+from samediff.graph.masks import maskable, passes_masks
 from samediff.graph.nodes import AppliedRewrite, SameDiffOp, Variable
 from samediff.graph.patterns import Pattern, rebuild
 from samediff.graph.walk import ancestors
@@ -62,7 +63,7 @@ def apply_rules(
     ops = ancestors(outputs)
     uses = collections.Counter([*outputs, *(variable for op in ops for variable in op.needed)])
     current: dict[Variable, Variable] = {}
-    rebuild(ops, current, _Rewriter(for_speed, uses, watched).replace)
+    rebuild(ops, current, _Rewriter(for_speed, uses, watched, maskable(ops)).replace)
     return current
 
 
@@ -94,26 +95,29 @@ class _Rewriter:
     for_speed: bool
     uses: collections.Counter[Variable]
     watched: set[Variable]
+    masked: set[Variable]
 
     def replace(self, op: SameDiffOp, copy: SameDiffOp) -> tuple[Variable, ...]:
         """What stands for the outputs of `op`. It takes over their uses."""
-        outputs = self.improve(copy)
+        # A larger op in the place of several small ones would stop the mask of a `where`.
+        keeps_mask = passes_masks(op.op) and not self.masked.isdisjoint(op.outputs)
+        outputs = self.improve(copy, self.for_speed and not keeps_mask)
         for old, new in zip(op.outputs, outputs, strict=True):
             self.uses[new] = self.uses[old]
             if old in self.watched:
                 self.watched.add(new)
         return outputs
 
-    def improve(self, op: SameDiffOp) -> tuple[Variable, ...]:
+    def improve(self, op: SameDiffOp, may_speed_up: bool) -> tuple[Variable, ...]:
         """The outputs of `op`, or of what replaces it."""
         for pattern, rule, for_speed in _REWRITES.get(type(op.op), ()):
-            if (for_speed and not self.for_speed) or not pattern.match(op):
+            if (for_speed and not may_speed_up) or not pattern.match(op):
                 continue
             site = Site(op)
             replacement = rule(view(op), site)
             if replacement is None:
                 continue
-            result = self._build(replacement, op)
+            result = self._build(replacement, op, may_speed_up)
             assert result.producer is not None
             if result.type == op.outputs[0].type and self._may_drop(site.ops, for_speed):
                 note(result.producer, rule.__name__, site.ops)
@@ -126,12 +130,12 @@ class _Rewriter:
         is_shared = any(self.uses[output] > inside[output] for output in inner)
         return not self.watched.intersection(inner) and not (for_speed and is_shared)
 
-    def _build(self, op: DifferentialFunction[Any], replaced: SameDiffOp) -> Variable:
+    def _build(self, op: DifferentialFunction[Any], replaced: SameDiffOp, may_speed_up: bool) -> Variable:
         nested = {
-            name: self._build(value, replaced)
+            name: self._build(value, replaced, may_speed_up)
             for name, value in op.field_values().items()
             if isinstance(value, DifferentialFunction)
         }
         node = derive(op.replace(**nested), replaced).producer
         assert node is not None
-        return self.improve(node)[0]
+        return self.improve(node, may_speed_up)[0]
