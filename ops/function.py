@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import re
 import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -41,7 +42,9 @@ class Field(NamedTuple):
 class _Dataclass:
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+        # Most ops add no field to their family's, and making a dataclass is most of the time of an import.
+        if len(cls.__bases__) > 1 or inspect.get_annotations(cls):
+            dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
 
 
 class DifferentialFunction(_Dataclass, Generic[Out]):

@@ -39,6 +39,9 @@ def column_sums(x: Array) -> Array:
     """The sum over all axes but the last."""
     if x.size < SMALL or x.ndim == 1:
         return as_matrix(x).sum(0)
+    whole = len(x) - len(x) % _MAX_SLICES
+    if whole and all(len(x) % count for count in range(_MAX_SLICES // 2, _MAX_SLICES + 1)):
+        return column_sums(x[:whole]) + column_sums(x[whole:])  # a prime batch would not fold
     rest = as_matrix(folded(x, 0))
     # A product adds one row after another, so its rounding error grows with their number.
     return barrier(jnp.ones(len(rest), x.dtype)) @ rest if len(rest) <= _MAX_ROWS else rest.sum(0)
