@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from samediff.core import xla
 from samediff.ops.catalogue.attention import (
     Attention,
     AttentionFormula,
@@ -77,6 +78,8 @@ class CpuMultiHeadAttention(_CpuAttention, MultiHeadDotProductAttention, registe
 
 
 def _suits_formula(op: AttentionFormula, q: Array, k: Array, v: Array, mask: Array | None) -> bool:
+    if not xla.MISCOMPILES_MATMUL_SUMS:  # then XLA's library reductions are on, and the formula is as fast
+        return False
     scores = (*q.shape[:-1], v.shape[-2])
     fits = mask is None or jnp.broadcast_shapes(mask.shape, scores) == scores
     return fits and q.shape[:-2] == k.shape[:-2] == v.shape[:-2] and _suits(op, q, k)
