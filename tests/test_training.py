@@ -233,7 +233,9 @@ def test_tiny_models_train(sd, features, batch_size):
     np.testing.assert_allclose(sd["fit/weights"].value, 1, atol=1e-3)
 
 
-def test_ctrl_c_keeps_the_last_finished_step(sd, monkeypatch):
+def test_ctrl_c_keeps_the_last_finished_step(sd, monkeypatch, request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore Ctrl-C
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     sd.set_loss_variables(sd.var("w", 0.0) * sd.placeholder("x", (None,)))
     sd.set_training_config(TrainingConfig(Sgd(1)))
     launch, launches = loop.Loop.launch, []
