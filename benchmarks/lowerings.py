@@ -40,6 +40,9 @@ CASES: dict[str, Callable[[SameDiff, New], SDVariable]] = {
     "attention": lambda sd, new: sd.layers.multi_head_attention(new(8, 160, 128), 4, causal=True),
     "lstm": lambda sd, new: sd.layers.lstm(new(24, 50, 40), 96)[0],
     "gru": lambda sd, new: sd.layers.gru(new(24, 50, 40), 96)[0],
+    "all-pairs distance": lambda sd, new: sd.math.euclidean_distance(
+        new(700, 96), new(500, 96), -1, all_pairs=True
+    ),
     "norm, written out": written_out_norm,
     "attention, written out": written_out_attention,
 }

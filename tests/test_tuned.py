@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 from samediff import SameDiff, TrainingConfig
 from samediff.training import Sgd
@@ -134,6 +135,14 @@ def channels_last(sd, new):
     return sd.cnn.avg_pooling2d(sd.concat([y, x], axis=1), 2).mean((2, 3), keepdims=new.choice(True, False))
 
 
+def all_pairs(sd, new):
+    features = new.size(60, 66)
+    x, y = new(2, new.size(180, 190), features), new(new.size(400, 420), features)
+    apart = sd.math.euclidean_distance(x, y, -1, all_pairs=True)
+    apart += sd.math.manhattan_distance(x, y, -1, all_pairs=True) / 5
+    return apart + 5 * sd.math.jaccard_distance(abs(x), abs(y), -1, all_pairs=True)
+
+
 def written_out_norms(sd, new):
     x = new(40, 9, 64)
     centred = x - x.mean(-1, keepdims=True)
@@ -164,6 +173,7 @@ MODELS = {
     "CpuMultiHeadAttention": multi_head_attention,
     "CpuLstmLayer": recurrent(4, "lstm_layer"),
     "CpuGru": recurrent(3, "gru"),
+    "CpuEuclideanDistance CpuManhattanDistance CpuJaccardDistance": all_pairs,
     "channels_last": channels_last,
     "written_out_norm gain_into_norm bias_into_norm": written_out_norms,
     "written_out_attention": written_out_attention,
@@ -226,6 +236,19 @@ def test_tuned_forms_have_second_derivatives(names):
         sd.set_loss_variables(first * new.rng.normal(size=first.shape).astype("float32"))
         found.append(sd.calculate_gradients({}, "v0", training=True)["v0"])
     np.testing.assert_allclose(*found, atol=1e-4 * abs(found[1]).max(), rtol=0)
+
+
+def test_distances_of_all_pairs_do_not_store_every_difference(sd):
+    points = np.random.default_rng(0).normal(size=(301, 256)).astype("float32")
+    x = sd.var("x", points)
+    apart = sd.math.euclidean_distance(x, x, -1, all_pairs=True)
+    sd.set_loss_variables(apart)
+    exact = cdist(points, points)
+    np.testing.assert_allclose(apart.eval(), exact, rtol=1e-5)
+    weights = 2 / (exact + np.diag(np.full(301, np.inf)))
+    slope = points * weights.sum(1, keepdims=True) - weights @ points
+    np.testing.assert_allclose(sd.calculate_gradients({})["x"], slope, atol=1e-5 * abs(slope).max())
+    assert sd.explain({}, apart, sd.grad(apart, x)).temporary_memory < 301 * points.nbytes / 4
 
 
 def test_rewrites_keep_the_exact_zeros_of_where(sd):

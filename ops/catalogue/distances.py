@@ -33,11 +33,17 @@ class Distance(DifferentialFunction, register=False):
                 )
             _require_matching(x, axes_of(x, self.axis), y, axes_of(y, self.axis))
             x, y = (as_rows(side, axes_of(side, self.axis)) for side in (x, y))
-            x = jnp.expand_dims(x, range(x.ndim - 1, x.ndim + y.ndim - 2))
+            return self.pairs(x, y, ctx)
         x, y = (jnp.array(side, ndmin=max(x.ndim, y.ndim)) for side in (x, y))
-        axes = axes_of(x, -1 if self.all_pairs else self.axis)
+        axes = axes_of(x, self.axis)
         _require_matching(x, axes, y, axes)
         return finished(self.measure(x, y, axes, ctx), axes, self.keepdims)
+
+    def pairs(self, x: Array, y: Array, ctx: Context) -> Array:
+        """The result for every vector of `x` with every vector of `y`, both along their last axes."""
+        x = jnp.expand_dims(x, range(x.ndim - 1, x.ndim + y.ndim - 2))
+        axes = (x.ndim - 1,)
+        return finished(self.measure(x, jnp.array(y, ndmin=x.ndim), axes, ctx), axes, False)
 
     def measure(self, x: Array, y: Array, axes: AxisTuple, ctx: Context) -> Array:
         """The result with `axes` kept, for arrays of one rank whose other axes broadcast."""

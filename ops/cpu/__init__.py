@@ -5,6 +5,7 @@ from samediff.ops.cpu import (  # noqa: F401
     convolution,
     dense,
     depthwise,
+    distances,
     dropout,
     normalization,
     pooling,
