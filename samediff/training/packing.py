@@ -1,6 +1,7 @@
 """Updates many small variables as one array. For them, starting a kernel costs more than running it."""
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -45,7 +46,7 @@ class Packing:
                 return array[start]
             return array.ravel()[start * _ROW :][: math.prod(shape)].reshape(shape)
 
-        starts = [sum(self._rows[:n]) for n in range(len(self._rows))]
+        starts = [0, *itertools.accumulate(self._rows)][:-1]
         return [
             jax.tree.map(functools.partial(part, start=start, shape=shape), packed)
             for start, shape in zip(starts, self._shapes, strict=True)

@@ -59,7 +59,8 @@ class Step:
         self.computed += [rows.grad for rows in lookups]
         small = [v for v in self.trained if is_small(v) and v not in self.sparse]
         self.packing = Packing(small if len(small) > 1 and session.platform() == "cpu" else [])
-        self.alone = [variable for variable in self.trained if variable not in self.packing.variables]
+        packed = set(self.packing.variables)
+        self.alone = [variable for variable in self.trained if variable not in packed]
         outputs = [*self.objective.variables, *self.computed, *(rows.ids for rows in lookups)]
         self.program = session.program(outputs, training=True)
         # Where the data decides sizes, these segments run before each step to find them.
