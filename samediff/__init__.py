@@ -10,6 +10,7 @@ from samediff.core.errors import (
     FeedError,
     FileFormatError,
     GraphError,
+    MissingLibraryError,
     NonFiniteError,
     NoOpNameFoundError,
     RangeError,
@@ -17,6 +18,7 @@ from samediff.core.errors import (
     SameDiffWarning,
     ShapeError,
     UnknownNameError,
+    UnsupportedError,
 )
 from samediff.core.types import TensorType
 from samediff.graph.nodes import SameDiffOp, VariableType
@@ -35,6 +37,7 @@ __all__ = [
     "GraphFunction",
     "History",
     "Match",
+    "MissingLibraryError",
     "NoOpNameFoundError",
     "NonFiniteError",
     "Pattern",
@@ -48,5 +51,6 @@ __all__ = [
     "TensorType",
     "TrainingConfig",
     "UnknownNameError",
+    "UnsupportedError",
     "VariableType",
 ]

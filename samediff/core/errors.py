@@ -55,6 +55,14 @@ class FileFormatError(SameDiffError, ValueError):
     """A file is not a graph that this version can load, or a graph cannot be written as one."""
 
 
+class UnsupportedError(SameDiffError, NotImplementedError, ValueError):
+    """A model has ops or settings that cannot be imported or exported. The message lists all of them."""
+
+
+class MissingLibraryError(SameDiffError, ImportError):
+    """A feature needs a library that is not installed."""
+
+
 class SameDiffWarning(UserWarning):
     """Something is allowed, but is probably not what was meant."""
 

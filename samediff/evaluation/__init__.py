@@ -1,0 +1,1 @@
+"""Metrics that are added up batch by batch."""

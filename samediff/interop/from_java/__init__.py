@@ -1,0 +1,1 @@
+"""Reads the FlatBuffers files of Java's SameDiff."""

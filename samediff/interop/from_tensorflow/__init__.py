@@ -1,0 +1,1 @@
+"""Reads frozen TensorFlow graphs."""
