@@ -36,6 +36,7 @@ bernoulli                    Bernoulli                 -                       d
 betainc                      -                         Betainc
 bias_add                     -                         BiasAdd                 biasadd
 binomial                     -                         StatelessRandomBinomial distribution_binomial
+bitcast                      BitCast                   Bitcast
 bitwise_and                  BitwiseAnd                BitwiseAnd
 bitwise_not                  BitwiseNot                Invert
 bitwise_or                   BitwiseOr                 BitwiseOr

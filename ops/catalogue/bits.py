@@ -6,14 +6,15 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jax import Array, lax
 
-from samediff.core.errors import DTypeError
-from samediff.core.types import FLOATS, INT64, INTEGERS
+from samediff.core.errors import DTypeError, ShapeError
+from samediff.core.types import BOOL, FLOATS, INT64, INTEGERS
 from samediff.ops.catalogue.binary import Broadcasting
 from samediff.ops.catalogue.distances import Distance
 from samediff.ops.catalogue.formulas import AxisTuple
 from samediff.ops.catalogue.reductions import tally
 from samediff.ops.catalogue.unary import Elementwise
 from samediff.ops.context import Context
+from samediff.ops.function import DifferentialFunction
 from samediff.ops.operands import DTypeAttribute, NumberOperand, Operand, ValueOperand
 
 
@@ -62,6 +63,27 @@ class BitwiseNot(Elementwise):
 
     def forward(self, x: Array) -> Array:
         return ~_bits(x)
+
+
+class Bitcast(DifferentialFunction):
+    """The bits of the numbers `x`, read as numbers of `dtype`. It has no gradient.
+
+    A narrower dtype adds a last axis for the parts of each number, with the lowest bits first. A wider one
+    takes such an axis away.
+    """
+
+    x: Operand
+    dtype: DTypeAttribute
+
+    no_gradient = ("x",)
+
+    def forward(self, x: Array) -> Array:
+        if BOOL in (x.dtype, self.dtype):
+            raise DTypeError("A bool has no bits to read. Use cast_to.")
+        parts = self.dtype.itemsize // x.dtype.itemsize
+        if parts > 1 and x.shape[-1:] != (parts,):
+            raise ShapeError(f"The last axis must have the {parts} numbers that make one {self.dtype}.")
+        return lax.bitcast_convert_type(x, self.dtype)
 
 
 class Shift(Broadcasting, register=False):

@@ -14,6 +14,9 @@ class Bitwise(Namespace):
     not_ = method(bits.BitwiseNot)
     bits_hamming_distance = method(bits.BitsHammingDistance)
 
+    # Reading bits as another dtype
+    bitcast = method(bits.Bitcast)
+
     # Shifts and rotations
     left_shift = method(bits.LeftShift)
     bit_shift = method(bits.LeftShift)

@@ -1,0 +1,100 @@
+"""Mappings for resizing, colours and boxes."""
+
+import math
+from typing import Any
+
+from samediff.core.types import FLOAT32, FLOATS, INT32
+from samediff.graph.variable import SDVariable
+from samediff.interop.from_tensorflow.sizes import constant, entries, sizes_of
+from samediff.interop.from_tensorflow.table import mapping
+from samediff.interop.importer import Importer
+from samediff.interop.mappings import Unsupported
+
+mapping.one_to_one("RGBToHSV HSVToRGB")
+
+
+@mapping("AdjustContrastv2 AdjustHue AdjustSaturation")
+def adjust(im: Importer, x: SDVariable, amount: SDVariable) -> SDVariable:
+    op = mapping.counterpart(im.node.op)(x.cast_to(FLOAT32), amount)  # type: ignore[call-arg]
+    return im.sd.apply(op).cast_to(x.dtype)  # type: ignore[no-any-return]
+
+
+@mapping("ResizeBilinear ResizeBicubic")
+def interpolate(
+    im: Importer, x: SDVariable, size: Any, *, align_corners: bool = False, half_pixel_centers: bool = False
+) -> SDVariable:
+    method = im.sd.image.resize_bilinear if im.node.op == "ResizeBilinear" else im.sd.image.resize_bicubic
+    return method(x.cast_to(FLOAT32), size, align_corners=align_corners, half_pixel_centers=half_pixel_centers)
+
+
+def _scale(im: Importer, old: Any, new: Any, align_corners: bool) -> SDVariable:
+    """Old pixels for each new one. It is a float32, as in TensorFlow, whose rounding decides at ties."""
+    old, new = (im.sd.cast_to(size, FLOAT32) for size in (old, new))
+    return im.sd.where(new > 1, (old - 1) / (new - 1), old / new) if align_corners else old / new
+
+
+@mapping("ResizeNearestNeighbor")
+def nearest(
+    im: Importer, x: SDVariable, size: Any, *, align_corners: bool = False, half_pixel_centers: bool = False
+) -> SDVariable:
+    for axis, old, new in zip((1, 2), sizes_of(im, x)[1:3], entries(size), strict=True):
+        places = (im.sd.range(new, dtype=FLOAT32) + 0.5 * half_pixel_centers) * _scale(im, old, new, align_corners)
+        pixels = im.sd.math.floor(places + 0.5 if align_corners else places).cast_to(INT32)
+        x = im.sd.gather(x, pixels, axis, mode="clip")
+    return x
+
+
+@mapping("ResizeArea")
+def area(im: Importer, x: SDVariable, size: SDVariable, *, align_corners: bool = False) -> SDVariable:
+    sd, x = im.sd, x.cast_to(FLOAT32)
+    if not align_corners:
+        return sd.image.image_resize(x, size, "area")
+    for equation, old, new in zip(("ij,bjwc->biwc", "ij,bhjc->bhic"), sizes_of(im, x)[1:3], entries(size), strict=True):
+        scale, pixels = _scale(im, old, new, True), sd.range(old, dtype=FLOAT32)
+        starts = sd.range(new, dtype=FLOAT32)[:, None] * scale
+        ends = sd.where(pixels == old - 1, math.inf, pixels + 1)  # the last pixel goes on past the edge
+        overlaps = sd.nn.relu(sd.math.min(ends, starts + scale) - sd.math.max(pixels, starts))
+        x = sd.einsum(equation, overlaps / scale, x)
+    return x
+
+
+@mapping("CropAndResize")
+def crop_and_resize(
+    im: Importer, x: SDVariable, *boxes: Any, method: str = "bilinear", extrapolation_value: float = 0.0
+) -> SDVariable:
+    crop = im.sd.image.crop_and_resize
+    return crop(x.cast_to(FLOAT32), *boxes, method=method, extrapolation_value=extrapolation_value)
+
+
+# Boxes
+
+
+@mapping("NonMaxSuppressionV2 NonMaxSuppressionV3")
+def suppress(im: Importer, boxes: Any, scores: Any, limit: Any, iou: Any, least: Any = -math.inf) -> SDVariable:
+    # TensorFlow also leaves out a score that equals the threshold.
+    candidates = im.sd.argwhere(scores > least, dtype=INT32)[:, 0]
+    boxes, scores = im.sd.gather(boxes, candidates), im.sd.gather(scores, candidates)
+    return im.sd.gather(candidates, im.sd.image.non_max_suppression(boxes, scores, limit, iou))
+
+
+mapping("NonMaxSuppression")(lambda im, *inputs, iou_threshold=0.5: suppress(im, *inputs, iou_threshold))
+
+
+@mapping("NonMaxSuppressionV4", outputs="selected_indices valid_outputs")
+def suppress_and_count(im: Importer, *inputs: SDVariable, pad_to_max_output_size: bool = False) -> Any:
+    kept = suppress(im, *inputs)
+    return _padded(im, kept, inputs[2], pad_to_max_output_size), im.sd.size(kept, INT32)
+
+
+@mapping("NonMaxSuppressionV5", outputs="selected_indices selected_scores valid_outputs")
+def suppress_with_scores(im: Importer, *inputs: SDVariable, pad_to_max_output_size: bool = False) -> Any:
+    boxes, scores, limit, iou, least, sigma = inputs
+    if constant(im, sigma, "soft_nms_sigma"):
+        raise Unsupported("soft suppression, with a soft_nms_sigma above 0")
+    kept = suppress(im, boxes, scores, limit, iou, least)
+    padded = [_padded(im, each, limit, pad_to_max_output_size) for each in (kept, im.sd.gather(scores, kept))]
+    return *padded, im.sd.size(kept, INT32)
+
+
+def _padded(im: Importer, vector: SDVariable, length: SDVariable, wanted: bool) -> SDVariable:
+    return im.sd.update_slice(im.sd.zeros([length], vector.dtype), vector, [0]) if wanted else vector

@@ -1,0 +1,138 @@
+"""`import_tensorflow`, and the importer that its mappings work with."""
+
+import dataclasses
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from samediff.core.errors import FileFormatError, UnknownNameError, suggest
+from samediff.core.types import ShapeLike, TensorType, as_shape
+from samediff.graph.variable import SDVariable
+from samediff.interop.from_tensorflow.reader import Function, Source, read_graph
+from samediff.interop.from_tensorflow.table import mapping
+from samediff.interop.importer import Importer, Trainable
+from samediff.interop.mappings import Build, Node
+from samediff.model import SameDiff
+
+
+def import_tensorflow(
+    source: Source,
+    *,
+    inputs: Mapping[str, ShapeLike | TensorType] | None = None,
+    outputs: str | Collection[str] | None = None,
+    trainable: Trainable = False,
+) -> SameDiff:
+    """Read a frozen `GraphDef`, binary or text, from a path, from bytes or from the message itself.
+
+    Output 0 of a node has the node's name, and output k is "name:k". `inputs` gives placeholders their
+    shapes, or makes placeholders of other tensors. With `outputs`, only what those tensors need is imported.
+    `trainable` makes variables of all float weights, or of those under the given names.
+    """
+    nodes, functions = read_graph(source)
+    nodes = _with_inputs(nodes, inputs or {})
+    if outputs is not None:
+        nodes = _needed(nodes, [outputs] if isinstance(outputs, str) else outputs)
+    importer = TensorFlowImporter(functions, _running_statistics(nodes))
+    importer.build(nodes)
+    return importer.finish(trainable)
+
+
+class TensorFlowImporter(Importer):
+    """Builds TensorFlow's nodes. A mapping adds ops to its graph `sd`."""
+
+    def __init__(self, functions: Mapping[str, Function], statistics: Collection[str]) -> None:
+        super().__init__(mapping)
+        self._functions, self._statistics = functions, statistics
+
+    def mapping(self, node: Node) -> Build:
+        if node.op in self._functions:  # TensorFlow 1 calls a function as if it were an op
+            return functools.partial(_call_as_op, node.op)
+        return super().mapping(node)
+
+    def weights(self) -> list[SDVariable]:
+        return [weight for weight in super().weights() if weight.name not in self._statistics]
+
+    def call(self, name: str, arguments: Sequence[Any]) -> tuple[Any, ...]:
+        """Add the ops of a function of the graph's library, and give its results."""
+        function = self._functions.get(name)
+        if function is None or len(function.parameters) != len(arguments):
+            raise FileFormatError(
+                f"{self.node.name!r} calls {name!r} with {len(arguments)} inputs. There is no such function."
+            )
+        results = [f"^{position}" for position in range(len(function.results))]  # names that no node has
+        returns = [
+            Node(result, "Identity", [tensor], [result], after=function.effects)
+            for result, tensor in zip(results, function.results, strict=True)
+        ]
+        with self.body(dict(zip(function.parameters, arguments, strict=True))):
+            self.build(function.nodes + returns)
+            return tuple(map(self.value, results))
+
+
+def _call_as_op(name: str, importer: TensorFlowImporter, /, *arguments: Any) -> tuple[Any, ...]:
+    return importer.call(name, arguments)
+
+
+def _makers(nodes: Sequence[Node], wanted: Collection[str]) -> dict[str, Node]:
+    """The node of each tensor, among which must be those that the user has named."""
+    makers = {name: node for node in nodes for name in node.outputs}
+    for name in wanted:
+        if str(name).removesuffix(":0") not in makers:
+            raise UnknownNameError(f"The graph has no tensor named {name!r}.{suggest(name, makers)}")
+    return makers
+
+
+def _with_inputs(nodes: list[Node], inputs: Mapping[str, ShapeLike | TensorType]) -> list[Node]:
+    """The nodes, with a placeholder for each of `inputs`."""
+    makers = _makers(nodes, inputs)
+    fed = {name.removesuffix(":0"): given for name, given in inputs.items()}
+    placeholders = []
+    for name, given in fed.items():
+        shape, dtype = given if isinstance(given, TensorType) else (given, None)
+        dtype = dtype or makers[name].attributes.get("dtype", "float32")
+        placeholders.append(Node(name, "Placeholder", [], [name], {"shape": as_shape(shape), "dtype": dtype}))
+    others = [
+        dataclasses.replace(node, outputs=["" if name in fed else name for name in node.outputs])
+        for node in nodes
+    ]
+    return placeholders + [node for node in others if any(node.outputs)]
+
+
+def _needed(nodes: list[Node], outputs: Collection[str]) -> list[Node]:
+    makers = _makers(nodes, outputs)
+    pending, needed = [name.removesuffix(":0") for name in outputs], set()
+    while pending:
+        node = makers.get(pending.pop())
+        if node and id(node) not in needed:
+            needed.add(id(node))
+            pending += [*node.inputs, *node.after]
+    return [node for node in nodes if id(node) in needed]
+
+
+def _running_statistics(nodes: list[Node]) -> set[str]:
+    """The means and variances of batch norms. Freezing makes them look like weights, which they are not."""
+    makers = _makers(nodes, ())
+
+    def inputs_of(name: str, *ops: str) -> Sequence[str]:
+        return makers[name].inputs if name in makers and makers[name].op in ops else ()
+
+    def source(name: str) -> str:
+        for _ in range(8):  # a corrupt graph may have a cycle
+            name, *_ = inputs_of(name, "Identity", "Reshape", "Cast", "Neg") or [name]
+        return name
+
+    found: list[str] = []
+    for node in nodes:
+        if node.op.startswith("FusedBatchNorm"):
+            found += node.inputs[3:5]
+        elif node.op == "BatchNormWithGlobalNormalization":
+            found += node.inputs[1:3]
+        elif node.op == "Mul" and len(node.inputs) == 2:
+            # Written out, it has the term `mean * (rsqrt(variance + epsilon) * gain)`, with or without gain.
+            mean, factor = node.inputs
+            root, *_ = inputs_of(factor, "Mul") or [factor]
+            for total in inputs_of(root, "Rsqrt"):
+                pair = [source(name) for name in (mean, *inputs_of(total, "Add", "AddV2")[:1])]
+                if all(name in makers and makers[name].op == "Const" for name in pair):
+                    found += pair
+    return set(map(source, found))
