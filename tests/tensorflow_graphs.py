@@ -26,6 +26,8 @@ def read_index():
 CASES = read_index() if ARCHIVE.exists() else {}
 # A few roundings of each dtype, though float64 was recorded to eight decimals only.
 TOLERANCES = {"float64": 1e-6, "float32": 2e-5, "float16": 4e-3, "bfloat16": 2e-2}
+# They ask for the largest elements in any order.
+UNORDERED = {"topk/rank1_k5", "topk/rank2_k5"}
 
 
 def recorded(case, kind):
@@ -45,6 +47,8 @@ def check(case):
         assert (result.shape, result.dtype.name) == (wanted.shape, dtypes[name]), name
         if row["random"] == "1":
             continue
+        if case in UNORDERED:
+            result, wanted = np.sort(result), np.sort(wanted)
         if dtypes[name] in TOLERANCES:
             tolerance = TOLERANCES[dtypes[name]]
             result, wanted = result.astype("float64"), wanted.astype("float64")

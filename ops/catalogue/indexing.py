@@ -119,6 +119,8 @@ class Gather(DifferentialFunction):
 
     def take(self, x: Array, indices: Array, axis: int, **options: Any) -> Array:
         """The result, for indices that are not negative."""
+        if not x.shape[axis] and not indices.size:  # JAX would give x, whatever the axes of the indices
+            return jnp.zeros((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]), x.dtype)
         return jnp.take(x, indices, axis, **options)
 
 

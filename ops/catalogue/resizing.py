@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from samediff.core.errors import ArgumentError, require_choice
+from samediff.core.errors import ArgumentError, require_choice, require_count
 from samediff.core.types import FLOAT32, FLOATS, INT32, NDArray
 from samediff.ops.catalogue.windows import as_batch, as_pair, require_pixels
 from samediff.ops.function import DifferentialFunction
@@ -196,10 +196,16 @@ class ResizeBicubic(Interpolation):
     """HWC or NHWC images, interpolated to `size` by cubics, with the options of `resize_bilinear`.
 
     As in TensorFlow, sampling at pixel centres uses Keys' cubic with a = -0.5, and the other grids use
-    a = -0.75 and repeat the edge pixels. The result can overshoot the range of the input.
+    a = -0.75 and repeat the edge pixels. The result can overshoot the range of the input. `phases` rounds
+    each sample's place to one of that many in a pixel; TensorFlow uses 1024.
     """
 
+    _: KW_ONLY
+    phases: int | None = None
+
     def taps(self, old: int, new: int) -> Taps:
-        return _taps(
-            _FILTERS["bicubic"] if self.samples_centres() else _SHARP_CUBIC, self.grid(old, new), old
-        )
+        grid = self.grid(old, new)
+        if self.phases is not None:
+            require_count("phases", self.phases)
+            grid = Grid(np.rint(grid.points * self.phases / grid.unit).astype(int), self.phases)
+        return _taps(_FILTERS["bicubic"] if self.samples_centres() else _SHARP_CUBIC, grid, old)

@@ -184,6 +184,8 @@ CASES = [
     variant("left_shift_cyclic", rotate, np.int64([-(2**62), 5]), np.uint8([3, 63])),
     variant("crelu", lambda x, axis: np.maximum(np.vstack([x, -x]), 0), normal(2, 0), axis=0),
     case("bitcast", lambda x, dtype: x[..., None].view(dtype), integers(-999, 999, 2, 3), dtype="uint8"),
-    variant("bitcast", lambda x, dtype: x.view(dtype)[..., 0], np.int16([[1, 16256], [7, -9000]]), dtype="float32"),
+    variant(
+        "bitcast", lambda x, dtype: x.view(dtype)[..., 0], np.int16([[1, 16256], [7, -9000]]), dtype="float32"
+    ),
     variant("bitcast", lambda x, dtype: x.view(dtype), np.int64([-1, 2**40]), dtype="uint64"),
 ]

@@ -80,6 +80,7 @@ CASES = [
     sparse(variant, ROWS[:0], 3, normal(0)),
     case("take_along_axis", np.take_along_axis, normal(3, 4), np.array([[0, -1, 3]]), axis=1),
     variant("gather", np.take, normal(3, 4), np.array([-1, 1, 7]), axis=1, mode="clip"),
+    variant("gather", np.take, np.zeros((2, 0)), np.zeros((1, 0), "int32"), axis=1),
     case("invert_permutation", np.argsort, np.array([2, 0, 3, 1])),
     variant("invert_permutation", np.argsort, ROWS[:0]),
     *(segments(case, kind, normal(6, 2), IDS) for kind in SEGMENTS),

@@ -22,8 +22,6 @@ mapping("Add")(lambda im, x, y: x + y)
 mapping("Mod")(lambda im, x, y: im.sd.math.fmod(x, y))
 mapping("Rint")(lambda im, x: im.sd.math.round(x))
 mapping("Ndtri")(lambda im, x: im.sd.math.erfinv(2 * x - 1) * 2**0.5)
-mapping("Reciprocal Inv")(lambda im, x: im.sd.math.reciprocal(x) if x.dtype in FLOATS else divide(im, 1, x))
-mapping("Polygamma")(lambda im, n, x: im.sd.math.polygamma(n.cast_to(INT32), x))
 mapping("LeakyRelu")(lambda im, x, *, alpha=0.2: im.sd.nn.leaky_relu(x, alpha))
 mapping("ApproximateEqual")(lambda im, x, y, *, tolerance=1e-5: abs(x - y) < tolerance)
 mapping("AddN")(lambda im, *inputs: im.sd.math.merge_add(inputs))
@@ -33,7 +31,18 @@ mapping("AccumulateNV2")(lambda im, *inputs, shape: im.sd.math.merge_add(inputs)
 @mapping("Div RealDiv")
 def divide(im: Importer, x: Any, y: SDVariable) -> SDVariable:
     """Integers are divided as in C, towards 0."""
-    return x / y if y.dtype in FLOATS else (x - im.sd.math.fmod(x, y)) // y
+    return im.sd.math.div(x, y) if y.dtype in FLOATS else im.sd.math.floor_div(x - im.sd.math.fmod(x, y), y)
+
+
+@mapping("Reciprocal Inv")
+def reciprocal(im: Importer, x: SDVariable) -> SDVariable:
+    return im.sd.math.reciprocal(x) if x.dtype in FLOATS else divide(im, 1, x)
+
+
+@mapping("Polygamma")
+def polygamma(im: Importer, n: SDVariable, x: SDVariable) -> SDVariable:
+    is_order = (n == im.sd.math.floor(n)) & (n >= 0)
+    return im.sd.where(is_order, im.sd.math.polygamma(im.sd.where(is_order, n, 0).cast_to(INT32), x), np.nan)
 
 
 @mapping("TruncateDiv")

@@ -133,7 +133,9 @@ def space_to_batch(im: Importer, x: SDVariable, block_shape: Any, padding: SDVar
     x = im.sd.nn.pad(x, [(0, 0), *_pairs(padding), *[(0, 0)] * (x.ndim - end)])
     sizes = sizes_of(im, x)
     counts = [size // block for size, block in zip(sizes[1:end], blocks, strict=True)]
-    x = x.reshape([sizes[0], *(size for pair in zip(counts, blocks, strict=True) for size in pair), *sizes[end:]])
+    x = x.reshape(
+        [sizes[0], *(size for pair in zip(counts, blocks, strict=True) for size in pair), *sizes[end:]]
+    )
     x = im.sd.moveaxis(x, tuple(range(2, 2 * end, 2)), tuple(range(len(blocks))))
     return x.reshape([sizes[0] * math.prod(blocks), *counts, *sizes[end:]])
 
@@ -142,7 +144,9 @@ def space_to_batch(im: Importer, x: SDVariable, block_shape: Any, padding: SDVar
 def batch_to_space(im: Importer, x: SDVariable, block_shape: Any, crops: SDVariable) -> SDVariable:
     blocks, sizes = constants(im, block_shape, "block_shape"), sizes_of(im, x)
     end, batch = len(blocks) + 1, sizes[0] // math.prod(blocks)
-    x = im.sd.moveaxis(x.reshape([*blocks, batch, *sizes[1:]]), tuple(range(end - 1)), tuple(range(2, 2 * end, 2)))
+    x = im.sd.moveaxis(
+        x.reshape([*blocks, batch, *sizes[1:]]), tuple(range(end - 1)), tuple(range(2, 2 * end, 2))
+    )
     full = [size * block for size, block in zip(sizes[1:end], blocks, strict=True)]
     kept = [(before, size - after) for size, (before, after) in zip(full, _pairs(crops), strict=True)]
     begin, stop = zip((0, 0), *kept, strict=True)

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from samediff.core.types import FLOAT32, FLOATS, INT32
+from samediff.core.types import FLOAT32, INT32
 from samediff.graph.variable import SDVariable
-from samediff.interop.from_tensorflow.sizes import constant, entries, sizes_of
+from samediff.interop.from_tensorflow.sizes import constant, entries, is_known, sizes_of
 from samediff.interop.from_tensorflow.table import mapping
 from samediff.interop.importer import Importer
 from samediff.interop.mappings import Unsupported
@@ -14,17 +14,18 @@ mapping.one_to_one("RGBToHSV HSVToRGB")
 
 
 @mapping("AdjustContrastv2 AdjustHue AdjustSaturation")
-def adjust(im: Importer, x: SDVariable, amount: SDVariable) -> SDVariable:
-    op = mapping.counterpart(im.node.op)(x.cast_to(FLOAT32), amount)  # type: ignore[call-arg]
-    return im.sd.apply(op).cast_to(x.dtype)  # type: ignore[no-any-return]
+def adjust(im: Importer, x: SDVariable, amount: SDVariable) -> Any:
+    return mapping.apply(im, x.cast_to(FLOAT32), amount).cast_to(x.dtype)
 
 
 @mapping("ResizeBilinear ResizeBicubic")
 def interpolate(
     im: Importer, x: SDVariable, size: Any, *, align_corners: bool = False, half_pixel_centers: bool = False
 ) -> SDVariable:
-    method = im.sd.image.resize_bilinear if im.node.op == "ResizeBilinear" else im.sd.image.resize_bicubic
-    return method(x.cast_to(FLOAT32), size, align_corners=align_corners, half_pixel_centers=half_pixel_centers)
+    grid: Any = {"align_corners": align_corners, "half_pixel_centers": half_pixel_centers}
+    if im.node.op == "ResizeBilinear":
+        return im.sd.image.resize_bilinear(x.cast_to(FLOAT32), size, **grid)
+    return im.sd.image.resize_bicubic(x.cast_to(FLOAT32), size, phases=1024, **grid)
 
 
 def _scale(im: Importer, old: Any, new: Any, align_corners: bool) -> SDVariable:
@@ -38,7 +39,9 @@ def nearest(
     im: Importer, x: SDVariable, size: Any, *, align_corners: bool = False, half_pixel_centers: bool = False
 ) -> SDVariable:
     for axis, old, new in zip((1, 2), sizes_of(im, x)[1:3], entries(size), strict=True):
-        places = (im.sd.range(new, dtype=FLOAT32) + 0.5 * half_pixel_centers) * _scale(im, old, new, align_corners)
+        places = (im.sd.range(new, dtype=FLOAT32) + 0.5 * half_pixel_centers) * _scale(
+            im, old, new, align_corners
+        )
         pixels = im.sd.math.floor(places + 0.5 if align_corners else places).cast_to(INT32)
         x = im.sd.gather(x, pixels, axis, mode="clip")
     return x
@@ -49,7 +52,9 @@ def area(im: Importer, x: SDVariable, size: SDVariable, *, align_corners: bool =
     sd, x = im.sd, x.cast_to(FLOAT32)
     if not align_corners:
         return sd.image.image_resize(x, size, "area")
-    for equation, old, new in zip(("ij,bjwc->biwc", "ij,bhjc->bhic"), sizes_of(im, x)[1:3], entries(size), strict=True):
+    for equation, old, new in zip(
+        ("ij,bjwc->biwc", "ij,bhjc->bhic"), sizes_of(im, x)[1:3], entries(size), strict=True
+    ):
         scale, pixels = _scale(im, old, new, True), sd.range(old, dtype=FLOAT32)
         starts = sd.range(new, dtype=FLOAT32)[:, None] * scale
         ends = sd.where(pixels == old - 1, math.inf, pixels + 1)  # the last pixel goes on past the edge
@@ -70,14 +75,25 @@ def crop_and_resize(
 
 
 @mapping("NonMaxSuppressionV2 NonMaxSuppressionV3")
-def suppress(im: Importer, boxes: Any, scores: Any, limit: Any, iou: Any, least: Any = -math.inf) -> SDVariable:
+def suppress(
+    im: Importer, boxes: Any, scores: Any, limit: Any, iou: Any, least: Any = -math.inf
+) -> SDVariable:
+    sd, overlap = im.sd, iou if isinstance(iou, float) else constant(im, iou, "iou_threshold")
     # TensorFlow also leaves out a score that equals the threshold.
-    candidates = im.sd.argwhere(scores > least, dtype=INT32)[:, 0]
-    boxes, scores = im.sd.gather(boxes, candidates), im.sd.gather(scores, candidates)
-    return im.sd.gather(candidates, im.sd.image.non_max_suppression(boxes, scores, limit, iou))
+    candidates = sd.argwhere(scores > sd.cast_to(least, scores.dtype), dtype=INT32)[:, 0]
+    (count,) = entries(limit)
+    kept = sd.image.non_max_suppression(
+        sd.gather(boxes, candidates),
+        sd.gather(scores, candidates),
+        count if is_known(count) else None,
+        overlap,
+    )
+    return sd.gather(candidates, kept if is_known(count) else sd.strided_slice(kept, [0], [count]))
 
 
-mapping("NonMaxSuppression")(lambda im, *inputs, iou_threshold=0.5: suppress(im, *inputs, iou_threshold))
+@mapping("NonMaxSuppression")
+def suppress_fixed(im: Importer, boxes: Any, scores: Any, limit: Any, *, iou_threshold: float = 0.5) -> Any:
+    return suppress(im, boxes, scores, limit, iou_threshold)
 
 
 @mapping("NonMaxSuppressionV4", outputs="selected_indices valid_outputs")

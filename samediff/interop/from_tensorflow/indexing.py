@@ -66,7 +66,9 @@ def gather(im: Importer, x: SDVariable, indices: SDVariable, axis: Any, *, batch
         raise Unsupported(f"batch_dims={batch_dims} with axis={axis}")
     sizes, own = sizes_of(im, x), sizes_of(im, indices)[batch_dims:]
     lines = [*sizes[:batch_dims], *[1] * (axis - batch_dims), math.prod(own), *[1] * (x.ndim - axis - 1)]
-    return im.sd.take_along_axis(x, indices.reshape(lines), axis).reshape(sizes[:axis] + own + sizes[axis + 1 :])
+    return im.sd.take_along_axis(x, indices.reshape(lines), axis).reshape(
+        sizes[:axis] + own + sizes[axis + 1 :]
+    )
 
 
 @mapping("GatherNd")

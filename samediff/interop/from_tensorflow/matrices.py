@@ -21,7 +21,9 @@ def matmul(im: Importer, a: Any, b: Any, *, transpose_a: bool = False, transpose
 
 
 @mapping("BatchMatMul BatchMatMulV2 BatchMatMulV3")
-def batch_matmul(im: Importer, a: Any, b: Any, *, adj_x: bool = False, adj_y: bool = False, Tout: Any = None) -> Any:
+def batch_matmul(
+    im: Importer, a: Any, b: Any, *, adj_x: bool = False, adj_y: bool = False, Tout: Any = None
+) -> Any:
     a, b = (x if Tout is None else x.cast_to(Tout) for x in (a, b))
     return im.sd.mmul(a, b, adj_x, adj_y)
 
@@ -64,7 +66,9 @@ mapping("MatrixDiag")(lambda im, x: im.sd.linalg.matrix_diag(x))
 
 
 @mapping("MatrixDiagV2 MatrixDiagV3")
-def diag(im: Importer, x: SDVariable, k: Any, rows: Any, columns: Any, padding: Any, *, align: str = "") -> Any:
+def diag(
+    im: Importer, x: SDVariable, k: Any, rows: Any, columns: Any, padding: Any, *, align: str = ""
+) -> Any:
     offset, (*batch, length) = _diagonal(im, k), sizes_of(im, x)
     given, least = entries(rows) + entries(columns), [length + max(-offset, 0), length + max(offset, 0)]
     left_out = [is_known(size) and size == -1 for size in given]

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from samediff.core.types import FLOAT32, HALVES, INT64
+from samediff.core.types import FLOAT32, FLOAT64, FLOATS, HALVES, INT64
 from samediff.graph.variable import SDVariable
-from samediff.interop.from_tensorflow.sizes import constants, entries, is_known, larger, sizes_of
+from samediff.interop.from_tensorflow.sizes import constants, entries, larger, sizes_of
 from samediff.interop.from_tensorflow.table import mapping
 from samediff.interop.importer import Importer
 from samediff.interop.mappings import Unsupported
@@ -25,7 +25,10 @@ def _channel_axis(data_format: str) -> int:
 def spatial(values: Sequence[Any], data_format: str, what: str, neutral: Any = 1) -> list[Any]:
     """The entries for the image's axes, from a list that also has one for the batch and the channels."""
     others = list(values)
-    if len(others) != len(data_format) or (others.pop(_channel_axis(data_format)), others.pop(0)) != (neutral,) * 2:
+    if (
+        len(others) != len(data_format)
+        or (others.pop(_channel_axis(data_format)), others.pop(0)) != (neutral,) * 2
+    ):
         raise Unsupported(f"{what} {list(values)}, which must be only over the axes of the image")
     return others
 
@@ -40,6 +43,15 @@ def _window(x: Any, strides: Ints, padding: str, data_format: str, dilations: In
         "dilation": spatial(dilations, data_format, "dilations") if dilations else [1] * (x.ndim - 2),
         "data_format": data_format,
     }
+
+
+def _keeping_dtype(method: Any, *operands: SDVariable, **options: Any) -> Any:
+    """Our window ops would make float32 of integers, which has too few digits for them."""
+    dtype = operands[0].dtype
+    if dtype in FLOATS:
+        return method(*operands, **options)
+    result = method(*(each.cast_to(FLOAT64) for each in operands), **options)
+    return (result[0].cast_to(dtype), result[1]) if isinstance(result, tuple) else result.cast_to(dtype)
 
 
 @mapping("BiasAdd BiasAddV1")
@@ -63,7 +75,7 @@ def convolution(
     if im.node.op == "DepthwiseConv2dNative":
         return im.sd.cnn.depthwise_conv2d(x, weights, **options)
     groups = _groups(x.shape[_channel_axis(options["data_format"])], weights)
-    return getattr(im.sd.cnn, im.node.op.lower())(x, weights, groups=groups, **options)
+    return _keeping_dtype(getattr(im.sd.cnn, im.node.op.lower()), x, weights, groups=groups, **options)
 
 
 def _groups(channels: Any, weights: SDVariable) -> int:
@@ -91,7 +103,9 @@ def transposed_convolution(
         groups, sizes = _groups(sizes.pop(axis), weights), sizes[1:]
     method = im.sd.cnn.deconv2d if x.ndim == 4 else im.sd.cnn.deconv3d
     spare = [stride - 1 for stride in options["stride"]]
-    full = method(x, weights, groups=groups, output_padding=spare, **options | {"padding": "valid"})
+    full = _keeping_dtype(
+        method, x, weights, groups=groups, output_padding=spare, **options | {"padding": "valid"}
+    )
     skipped = 2 if axis == 1 else 1
     if padding == "SAME":
         reached = zip(sizes_of(im, full)[skipped:], spare, sizes, strict=False)
@@ -116,11 +130,13 @@ def pooling(
 ) -> Any:
     options = _window(x, strides, padding, data_format, (), explicit_paddings)
     method = getattr(im.sd.cnn, f"{im.node.op[:3].lower()}_pooling{3 if x.ndim == 5 else 2}d")
-    return method(x, spatial(ksize, options["data_format"], "ksize"), **options)
+    return _keeping_dtype(method, x, kernel=spatial(ksize, options["data_format"], "ksize"), **options)
 
 
 @mapping("MaxPoolV2")
-def max_pool_v2(im: Importer, x: Any, ksize: Any, strides: Any, *, padding: str, data_format: str = "") -> Any:
+def max_pool_v2(
+    im: Importer, x: Any, ksize: Any, strides: Any, *, padding: str, data_format: str = ""
+) -> Any:
     ksize, strides = constants(im, ksize, "ksize"), constants(im, strides, "strides")
     return pooling(im, x, ksize=ksize, strides=strides, padding=padding, data_format=data_format)
 
@@ -137,21 +153,25 @@ def max_pool_with_argmax(
     include_batch_in_index: bool = False,
 ) -> Any:
     options = _window(x, strides, padding, "NHWC", (), ())
-    values, indices = im.sd.cnn.max_pool_with_argmax(x, spatial(ksize, "NHWC", "ksize"), **options)
+    values, indices = _keeping_dtype(
+        im.sd.cnn.max_pool_with_argmax, x, kernel=spatial(ksize, "NHWC", "ksize"), **options
+    )
     if not include_batch_in_index:
         indices %= math.prod(sizes_of(im, x)[1:])
     return values, indices.cast_to(Targmax)
 
 
 @mapping("Dilation2D")
-def dilation(im: Importer, x: Any, weights: Any, *, strides: Ints, rates: Ints, padding: str) -> SDVariable:
-    return im.sd.cnn.dilation2d(x, weights, **_window(x, strides, padding, "NHWC", rates, ()))
+def dilation(im: Importer, x: Any, weights: Any, *, strides: Ints, rates: Ints, padding: str) -> Any:
+    return _keeping_dtype(im.sd.cnn.dilation2d, x, weights, **_window(x, strides, padding, "NHWC", rates, ()))
 
 
 @mapping("ExtractImagePatches")
 def patches(im: Importer, x: Any, *, ksizes: Ints, strides: Ints, rates: Ints, padding: str) -> SDVariable:
     options = _window(x, strides, padding, "NHWC", rates, ())
-    return im.sd.cnn.extract_image_patches(x, spatial(ksizes, options.pop("data_format"), "ksizes"), **options)
+    return im.sd.cnn.extract_image_patches(
+        x, spatial(ksizes, options.pop("data_format"), "ksizes"), **options
+    )
 
 
 # Normalisation
@@ -185,7 +205,8 @@ def fused_batch_norm(
 ) -> Any:
     axis = _channel_axis(data_format) % x.ndim
     wide = x.cast_to(FLOAT32) if x.dtype in HALVES and gain.dtype == FLOAT32 else x
-    used = running = mean, variance
+    used: tuple[SDVariable, ...] = mean, variance
+    running = used
     if is_training:
         others = tuple(other for other in range(x.ndim) if other != axis)
         used = im.sd.math.moments(wide, others)
@@ -230,7 +251,11 @@ _LSTM_OUTPUTS = "i cs f o ci co h"
 
 @mapping("LSTMBlockCell", outputs=_LSTM_OUTPUTS)
 def lstm_cell(
-    im: Importer, *inputs: SDVariable, forget_bias: float = 1.0, cell_clip: float = 3.0, use_peephole: bool = False
+    im: Importer,
+    *inputs: SDVariable,
+    forget_bias: float = 1.0,
+    cell_clip: float = 3.0,
+    use_peephole: bool = False,
 ) -> Any:
     x, c, h, weights, to_i, to_f, to_o, bias = inputs
     sd, sigmoid = im.sd, im.sd.nn.sigmoid
@@ -248,13 +273,23 @@ def lstm_cell(
 
 @mapping("BlockLSTM", outputs=_LSTM_OUTPUTS)
 def block_lstm(
-    im: Importer, *inputs: SDVariable, forget_bias: float = 1.0, cell_clip: float = 3.0, use_peephole: bool = False
+    im: Importer,
+    *inputs: SDVariable,
+    forget_bias: float = 1.0,
+    cell_clip: float = 3.0,
+    use_peephole: bool = False,
 ) -> Any:
     length, x, c, h, *weights = inputs
 
     def step(state: Any, item: SDVariable) -> Any:
         gates = lstm_cell(
-            im, item, *state, *weights, forget_bias=forget_bias, cell_clip=cell_clip, use_peephole=use_peephole
+            im,
+            item,
+            *state,
+            *weights,
+            forget_bias=forget_bias,
+            cell_clip=cell_clip,
+            use_peephole=use_peephole,
         )
         return (gates[1], gates[6]), gates
 

@@ -27,8 +27,7 @@ def _limit(dtype: DType, which: str) -> Any:
 
 @mapping("Sum Prod All Any EuclideanNorm")
 def reduce(im: Importer, x: SDVariable, axes: SDVariable, *, keep_dims: bool = False) -> SDVariable:
-    result = im.sd.apply(mapping.counterpart(im.node.op)(x, _axes(im, x, axes), keep_dims))  # type: ignore[call-arg]
-    return wrapped(im, result, x.dtype)
+    return wrapped(im, mapping.apply(im, x, _axes(im, x, axes), keep_dims), x.dtype)
 
 
 @mapping("Max Min")
@@ -56,7 +55,9 @@ def position(im: Importer, x: SDVariable, axis: SDVariable, *, output_type: Any 
 @mapping("Cumsum Cumprod")
 def running(im: Importer, x: Any, axis: Any, *, exclusive: bool = False, reverse: bool = False) -> SDVariable:
     method = getattr(im.sd, im.node.op.lower())
-    return wrapped(im, method(x, constant(im, axis, "the axis"), exclusive=exclusive, reverse=reverse), x.dtype)
+    return wrapped(
+        im, method(x, constant(im, axis, "the axis"), exclusive=exclusive, reverse=reverse), x.dtype
+    )
 
 
 mapping.one_to_one("L2Loss InvertPermutation")
@@ -67,7 +68,7 @@ mapping.one_to_one("L2Loss InvertPermutation")
 
 @mapping("SegmentSum SegmentProd SegmentMax SegmentMin")
 def segments(im: Importer, data: SDVariable, ids: SDVariable) -> SDVariable:
-    return wrapped(im, im.sd.apply(mapping.counterpart(im.node.op)(data, ids)), data.dtype)  # type: ignore[call-arg]
+    return wrapped(im, mapping.apply(im, data, ids), data.dtype)
 
 
 @mapping("SegmentMean")
@@ -147,7 +148,7 @@ mapping("TopK", outputs="values indices")(lambda im, x, *, k, sorted=True: top_k
 
 
 @mapping("InTopKV2")
-def in_top_k(im: Importer, scores: SDVariable, targets: SDVariable, k: Any) -> SDVariable:
+def in_top_k(im: Importer, scores: SDVariable, targets: SDVariable, k: Any) -> Any:
     own = im.sd.take_along_axis(scores, targets[:, None], mode="fill", fill_value=math.nan)
     finite = im.sd.math.is_finite
     return ((scores > own).sum(-1) < k) & finite(own[:, 0]) & finite(scores).all(-1)
@@ -168,7 +169,11 @@ def unique(im: Importer, x: SDVariable, axes: SDVariable | None = None, *, out_i
     values, first, inverse, counts = sd.unique(x, True, True, True, axis if x.ndim > 1 else None)
     order = sd.argsort(first)  # TensorFlow lists them as they first appear
     positions = sd.gather(sd.argsort(order), inverse)
-    return sd.gather(values, order, axis), positions.cast_to(out_idx), sd.gather(counts, order).cast_to(out_idx)
+    return (
+        sd.gather(values, order, axis),
+        positions.cast_to(out_idx),
+        sd.gather(counts, order).cast_to(out_idx),
+    )
 
 
 @mapping("ListDiff", outputs="out idx")

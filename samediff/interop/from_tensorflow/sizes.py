@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from samediff.graph.static import depends_on_data, known_values
-from samediff.graph.variable import SDVariable
+from samediff.graph.variable import SDVariable, handle
 from samediff.interop.importer import Importer
 from samediff.interop.mappings import Unsupported
 from samediff.ops.catalogue.shapes import Stack
@@ -27,11 +27,13 @@ def entries(vector: SDVariable) -> list[Size]:
         return list(np.ravel(vector.value).tolist())
     op = vector.producer
     if op and isinstance(op.op, Stack) and op.op.axis == 0:  # a fed element would hide the others
-        return [entry for part in op.inputs for entry in entries(vector.graph.owner[part.name])]
+        return [entry for part in op.inputs for entry in entries(handle(vector.graph, part))]
     flat = None if vector.ndim == 1 else vector.reshape(-1)
     count = int(np.prod(np.array(vector.shape, int)))
     values = [None] * count if depends_on_data(vector.node) else known_values(vector.node)
-    return [(vector if flat is None else flat)[n] if value is None else value for n, value in enumerate(values)]
+    return [
+        (vector if flat is None else flat)[n] if value is None else value for n, value in enumerate(values)
+    ]
 
 
 def is_known(*sizes: Size) -> bool:

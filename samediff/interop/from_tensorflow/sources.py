@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from samediff.graph.variable import SDVariable
+from samediff.graph.variable import SDVariable, handle
 from samediff.interop.from_tensorflow.sizes import entries, sizes_of
 from samediff.interop.from_tensorflow.table import mapping
 from samediff.interop.from_tensorflow.values import Text, Unreadable
@@ -17,7 +17,9 @@ from samediff.ops.catalogue.state import Assign
 def placeholder(im: Importer, *, dtype: Any, shape: Any = None) -> SDVariable:
     if shape is None and not isinstance(dtype, str):
         raise Unsupported("its number of axes is unknown, so give its shape, as in inputs={name: (None, 3)}")
-    return im.sd.placeholder(im.node.name, shape or (), dtype)
+    result = im.sd.placeholder(im.node.name, shape or (), dtype)
+    result.node.generated_name = True  # so that it takes the node's name itself, and no copy of it does
+    return result
 
 
 @mapping("Const HostConst")
@@ -84,7 +86,9 @@ def ensure_shape(im: Importer, x: SDVariable, *, shape: Any) -> SDVariable:
 
 
 @mapping("Print")
-def show(im: Importer, x: SDVariable, *data: Any, message: str = "", first_n: int = -1, summarize: int = 3) -> Any:
+def show(
+    im: Importer, x: SDVariable, *data: Any, message: str = "", first_n: int = -1, summarize: int = 3
+) -> Any:
     shown = [im.sd.print(each, message) for each in data if isinstance(each, SDVariable) and first_n]
     return im.sd.identity(x).add_control_dependency(shown)
 
@@ -96,7 +100,7 @@ def _message(parts: Any) -> str:
 def store(im: Importer, reference: SDVariable, value: SDVariable) -> SDVariable:
     """Store to a frozen variable. Like TensorFlow's, the result of a store stands for the variable again."""
     while reference.producer and isinstance(reference.producer.op, Assign):
-        reference = im.sd[reference.producer.operand("variable").name]
+        reference = handle(reference.graph, reference.producer.operand("variable"))
     return im.sd.assign(reference, value)
 
 
@@ -131,7 +135,9 @@ def integers(im: Importer, shape: Any, low: SDVariable, high: Any, *, seed: int 
 
 
 @mapping("RandomPoisson RandomPoissonV2")
-def poisson(im: Importer, shape: Any, rate: Any, *, dtype: Any = "int64", seed: int = 0, seed2: int = 0) -> Any:
+def poisson(
+    im: Importer, shape: Any, rate: Any, *, dtype: Any = "int64", seed: int = 0, seed2: int = 0
+) -> Any:
     dtype = rate.dtype if im.node.op == "RandomPoisson" else dtype
     return im.sd.random.poisson(entries(shape) + sizes_of(im, rate), rate, dtype=dtype)
 

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
+from samediff.interop.importer import Importer
 from samediff.interop.mappings import B, Table, Unsupported
 
 _MAX_OUTPUTS = 100_000
@@ -39,6 +40,10 @@ class TensorFlowTable(Table):
             return build
 
         return register
+
+    def apply(self, im: Importer, *arguments: Any) -> Any:
+        """Add the op of ours that has the name of the node that is being built as its `tensorflow_name`."""
+        return im.sd.apply(self.counterpart(im.node.op)(*arguments))
 
     def output_count(self, op: str, attributes: Mapping[str, Any]) -> int:
         """The number of outputs of a node, where one that has none counts one, for others to wait for."""
