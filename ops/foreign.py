@@ -94,7 +94,7 @@ erfinv                       -                         Erfinv
 euclidean_distance           -                         -                       euclidean
 exp                          Exp                       Exp
 expand_dims                  Unsqueeze                 ExpandDims
-expm1                        -                         Expm1
+expm1                        Expm1                     Expm1
 exponential                  -                         -                       random_exponential
 extract_image_patches        -                         ExtractImagePatches
 eye                          EyeLike                   -
@@ -151,7 +151,7 @@ linspace                     -                         LinSpace                l
 list_diff                    -                         ListDiff                listdiff
 local_response_normalization LRN                       LRN                     lrn
 log                          Log                       Log                     log_x
-log1p                        -                         Log1p
+log1p                        Log1p                     Log1p
 log_entropy                  -                         -                       logentropy
 log_normal                   -                         -                       distribution_lognormal
 log_poisson                  -                         -                       log_poisson_loss

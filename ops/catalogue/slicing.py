@@ -1,5 +1,6 @@
 """Ops that read or replace a block of an array."""
 
+import itertools
 import numbers
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
@@ -10,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from samediff.core.errors import ArgumentError, RangeError, ShapeError, require_count
-from samediff.core.types import INT32
+from samediff.core.types import INT32, TensorType
 from samediff.ops.catalogue.indexing import ELLIPSIS, subscripted, within
 from samediff.ops.context import Context
 from samediff.ops.function import DifferentialFunction
@@ -136,7 +137,35 @@ class StridedSlice(DifferentialFunction):
 
     rearranges = True
 
+    def output_types(self, x: TensorType, begin: Any, end: Any, strides: Any) -> TensorType | None:
+        # Trial bounds lie past the end of a short axis, where every slice would seem to be empty.
+        given = [begin, end, *([] if self.strides is None else [strides])]
+        if not any(isinstance(bounds, tuple) and None in bounds for bounds in given):
+            return None
+        key = self._key(begin, end, strides)
+        fixed = [None not in entry for entry in zip(*given, strict=True)]
+        covering = [
+            item for n, item in enumerate(key) if item != ELLIPSIS and not self.new_axis_mask >> n & 1
+        ]
+        if len(covering) > len(x.shape):
+            raise ShapeError(f"There are {len(covering)} indices for {len(x.shape)} axes.")
+        sizes = iter(x.shape)
+        shape: list[int | None] = []
+        for n, item in enumerate(key):
+            if item == ELLIPSIS:
+                shape += itertools.islice(sizes, len(x.shape) - len(covering))
+            elif self.new_axis_mask >> n & 1:
+                shape.append(1)
+            else:
+                size = next(sizes)
+                if isinstance(item, tuple):
+                    shape.append(len(range(size)[slice(*item)]) if fixed[n] and size is not None else None)
+        return TensorType((*shape, *sizes), x.dtype)
+
     def forward(self, x: Array, begin: Any, end: Any, strides: Any, *, ctx: Context) -> Array:
+        return subscripted(x, self._key(begin, end, strides), (), ctx)
+
+    def _key(self, begin: Any, end: Any, strides: Any) -> tuple[Any, ...]:
         strides = (1,) * np.size(begin) if strides is None else strides
         if not (np.ndim(begin) == 1 and np.shape(begin) == np.shape(end) == np.shape(strides)):
             raise ShapeError("begin, end and strides must be lists of one length.")
@@ -145,7 +174,7 @@ class StridedSlice(DifferentialFunction):
         )
         if key.count(ELLIPSIS) > 1:
             raise ArgumentError("ellipsis_mask can have only one bit set.")
-        return subscripted(x, key, (), ctx)
+        return key
 
     def _item(self, bit: int, begin: int, end: int, stride: int) -> Any:
         if self.ellipsis_mask & bit:

@@ -3,29 +3,31 @@
 import collections
 import contextlib
 import graphlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from samediff.core.errors import (
+    DTypeError,
     FileFormatError,
     SameDiffError,
     UnknownNameError,
-    UnsupportedError,
     reason,
     suggest,
 )
+from samediff.core.origin import current_origin
 from samediff.core.types import FLOATS, NDArray
+from samediff.graph.building import add_under_free_name, make_literal
 from samediff.graph.nodes import VariableType
-from samediff.graph.static import static_graph
-from samediff.graph.variable import SDVariable
+from samediff.graph.static import known_values, static_graph
+from samediff.graph.variable import SDVariable, handle
 from samediff.interop.mappings import Build, Node, Table, Unsupported, attribute_names
+from samediff.interop.problems import Problems, some
 from samediff.model import SameDiff
 
 # Whether to train all float weights, or the names of those to train, or of scopes that hold them.
 Trainable: TypeAlias = bool | str | Collection[str]
-_NAMES_SHOWN = 3
 
 
 class Importer:
@@ -34,26 +36,40 @@ class Importer:
     A value is a variable, or any object that only mappings understand, such as a list of tensors.
     """
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, seed: int | None = None) -> None:
         self.table = table
-        self.sd = SameDiff()
+        self.sd = SameDiff(seed)
         self.values: collections.ChainMap[str, Any] = collections.ChainMap()
         self.node = Node("", "", (), ())  # the one that is being built
-        self._problems: dict[str, list[str]] = {}
+        self.refused: set[tuple[str, str]] = set()  # the op and the name of each such node
+        self._problems = Problems()
 
     def build(self, nodes: Iterable[Node]) -> None:
         """Build nodes, in any order. What cannot be built is noted for `finish`, and the rest goes on."""
         outer = self.node
         for node in ordered(nodes):
             self.node = node
-            try:
+            with self.noting(node.op, node.name, node.outputs):
                 self._build(node)
-            except Unsupported as error:
-                self._problems.setdefault(f"{node.op}: {error}", []).append(node.name)
-                self.values.update(dict.fromkeys(node.outputs, _FAILED))
-            except _Skipped:
-                self.values.update(dict.fromkeys(node.outputs, _FAILED))
         self.node = outer
+
+    @contextlib.contextmanager
+    def noting(self, op: str, name: str, outputs: Iterable[str]) -> Iterator[None]:
+        """If the code inside raises `Unsupported`, note that, and skip all that needs `outputs`."""
+        try:
+            yield
+        except Unsupported as error:
+            if (op, name) not in self.refused:  # a body may be built more than once
+                self._problems.note(op, error, name)
+            self.refused.add((op, name))
+            self.values.update(dict.fromkeys(outputs, _FAILED))
+        except _Skipped:
+            self.values.update(dict.fromkeys(outputs, _FAILED))
+
+    @property
+    def is_in_body(self) -> bool:
+        """Whether the inside of a branch, a loop or a function is being built."""
+        return len(self.values.maps) > 1
 
     def mapping(self, node: Node) -> Build:
         """The function that builds a node."""
@@ -61,6 +77,11 @@ class Importer:
         if build is None:
             raise Unsupported("no mapping")
         return build
+
+    def run(self, build: Build, inputs: list[Any]) -> tuple[Any, ...]:
+        """The outputs that a mapping gives for the current node."""
+        results = build(self, *inputs, **self.node.attributes)
+        return results if isinstance(results, tuple) else (results,)
 
     def value(self, name: str) -> Any:
         """What a tensor name stands for, or None for one that is left out."""
@@ -85,28 +106,36 @@ class Importer:
         if isinstance(value, np.ndarray | np.generic):
             value = self.sd.constant(self.sd._graph.names.unused(name), value)
             value.node.generated_name = True
-        if isinstance(value, SDVariable) and len(self.values.maps) == 1:
+        if isinstance(value, SDVariable) and not self.is_in_body:
             is_new = value.node.generated_name and not value.node.literal
             value = value.rename(name) if is_new else self.sd.identity(value, name=name)
         self.values[name] = value
 
+    def literal(self, name: str, array: NDArray) -> SDVariable:
+        """A constant that never changes, so that it is compiled in and rewrites can rely on it."""
+        graph = self.sd._graph
+        variable = make_literal(array, name, current_origin())
+        add_under_free_name(graph, variable)
+        return handle(graph, variable)
+
     def known(self, value: Any, what: str) -> NDArray:
-        """The numbers of an input that a mapping needs now. They must follow from constants."""
+        """The numbers of an input that a mapping needs now. They must follow from constants and shapes."""
         if not isinstance(value, SDVariable):
             return np.asarray(value)
-        if value.node.value is not None:
-            return np.asarray(value.node.value)
         ops, read = static_graph([value.node])
-        measured = [source for op in ops if op.op.reads_shapes_only for source in op.inputs]
-        if any(source.value is None for source in read) or measured or any(op.draws for op in ops):
+        unusable = any(source.value is None for source in read) or any(op.draws for op in ops)
+        if unusable or None in value.shape:
             raise Unsupported(f"{what} must be constant")
-        return value.eval({})
+        numbers: Any = known_values(value.node) if ops else value.node.value
+        if ops and None in numbers:
+            raise Unsupported(f"{what} must be constant")
+        for source in read:  # the graph would not follow a new value
+            source.literal |= source.kind is VariableType.CONSTANT
+        return np.asarray(numbers, value.dtype).reshape(cast(tuple[int, ...], value.shape))
 
     def finish(self, trainable: Trainable = False) -> SameDiff:
         """The graph, or one error that lists everything that could not be built."""
-        if self._problems:
-            lines = [f"\n  {problem} ({_some(names)})" for problem, names in sorted(self._problems.items())]
-            raise UnsupportedError(f"This {self.table.library} model cannot be imported:{''.join(lines)}")
+        self._problems.require_none(f"This {self.table.library} model cannot be imported")
         for weight in self._chosen(trainable):
             self.sd._graph.convert(weight.node, VariableType.VARIABLE)
         return self.sd
@@ -115,18 +144,20 @@ class Importer:
         """The constants that `trainable=True` makes variables: floats, but no scalars, which are settings."""
         return [
             v
-            for v in self.values.values()
-            if isinstance(v, SDVariable) and v.variable_type is VariableType.CONSTANT
-            if v.dtype in FLOATS and v.shape and not v.node.steers
+            for v in self.sd.variables.values()
+            if v.variable_type is VariableType.CONSTANT
+            if v.dtype in FLOATS and v.shape and not (v.node.steers or v.node.literal)
         ]
 
     def _chosen(self, trainable: Trainable) -> list[SDVariable]:
         if isinstance(trainable, bool):
             return self.weights() if trainable else []
         weights, chosen = {weight.name: weight for weight in self.weights()}, []
-        for wanted in [trainable] if isinstance(trainable, str) else trainable:
+        for wanted in names_in(trainable):
             scopes = tuple(wanted.rstrip("/.") + separator for separator in "/.")
             found = [weight for name, weight in weights.items() if name == wanted or name.startswith(scopes)]
+            if not found and wanted in self.sd and self.sd[wanted].variable_type is VariableType.CONSTANT:
+                found = [self.sd[wanted]]
             if not found:
                 raise UnknownNameError(
                     f"No weight is named {wanted!r}, or is under it.{suggest(wanted, weights)}"
@@ -141,17 +172,25 @@ class Importer:
             raise Unsupported(f"the attribute {', '.join(unknown)}")
         inputs = list(map(self.value, node.inputs))
         try:
-            results = build(self, *inputs, **node.attributes)
+            results = self.run(build, inputs)
         except FileFormatError:
             raise
         except (SameDiffError, TypeError, ValueError, LookupError) as error:
             raise Unsupported(reason(error).partition("\n  defined at")[0]) from error
-        results = results if isinstance(results, tuple) else (results,)
         if any(node.outputs[len(results) :]):
             raise Unsupported(f"only {len(results)} of its outputs can be computed")
         for name, result in zip(node.outputs, results, strict=False):
             if name:
                 self.define(name, result)
+
+
+def names_in(trainable: Trainable) -> list[str]:
+    """The names in a choice of weights."""
+    if isinstance(trainable, bool | str):
+        return [trainable] if isinstance(trainable, str) else []
+    if not isinstance(trainable, Collection) or not all(isinstance(name, str) for name in trainable):
+        raise DTypeError(f"trainable must be True, False or a list of names, not {trainable!r:.60}.")
+    return list(trainable)
 
 
 def ordered(nodes: Iterable[Node]) -> list[Node]:
@@ -168,7 +207,7 @@ def ordered(nodes: Iterable[Node]) -> list[Node]:
         return [nodes[number] for number in graphlib.TopologicalSorter(needs).static_order()]
     except graphlib.CycleError as error:
         cycle = [nodes[number].name for number in error.args[1][1:]]
-        raise FileFormatError(f"These ops need each other's results: {_some(cycle)}.") from None
+        raise FileFormatError(f"These ops need each other's results: {some(cycle)}.") from None
 
 
 class _Skipped(BaseException):
@@ -176,8 +215,3 @@ class _Skipped(BaseException):
 
 
 _FAILED = object()
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if names[_NAMES_SHOWN:] else ""
-    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more

@@ -13,6 +13,7 @@ from samediff.ops.registry import OpClass
 # Called as `build(importer, *inputs, **attributes)`. It gives a variable or an array for each output.
 Build: TypeAlias = Callable[..., Any]
 B = TypeVar("B", bound=Build)
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +31,13 @@ class Node:
 
 class Unsupported(Exception):
     """Raised by a mapping for a setting that it cannot build. The message names that setting."""
+
+
+def chosen(what: str, setting: Any, choices: Mapping[Any, T]) -> T:
+    """What one of the `choices` of an attribute stands for. Any other setting is refused."""
+    if setting not in choices:
+        raise Unsupported(f"{what}={setting!r}")
+    return choices[setting]
 
 
 class Table:

@@ -1,1 +1,82 @@
-"""Reads ONNX models."""
+"""Reads ONNX models into graphs of our own ops."""
+
+from collections.abc import Mapping
+
+import onnx
+
+from samediff.core.errors import ShapeError, UnknownNameError, require_count, suggest
+from samediff.core.types import ShapeLike, as_shape
+from samediff.graph.variable import SDVariable
+from samediff.interop.from_onnx import (  # noqa: F401  (importing them fills the table)
+    control,
+    elementwise,
+    indexing,
+    networks,
+    recurrent,
+    reductions,
+    shapes,
+    windows,
+)
+from samediff.interop.from_onnx.builder import OnnxImporter, Scope
+from samediff.interop.from_onnx.reading import Source, declared_type, dtype_of, opsets_of, read_model
+from samediff.interop.from_onnx.table import onnx_mapping
+from samediff.interop.importer import Trainable
+from samediff.interop.mappings import Unsupported
+from samediff.model import SameDiff
+
+__all__ = ["import_onnx", "onnx_mapping"]
+
+
+def import_onnx(
+    model: Source,
+    *,
+    trainable: Trainable = False,
+    input_shapes: Mapping[str, ShapeLike] | None = None,
+    max_iterations: int | None = None,
+    seed: int | None = None,
+) -> SameDiff:
+    """The graph of an ONNX model, given as a path, as bytes or as a `ModelProto`. Tensors keep their names.
+
+    `trainable=True` makes the float weights variables; names of weights, or of scopes, choose some of them.
+    `input_shapes` replaces the shapes that the model declares. `max_iterations` limits the loops that end on
+    a condition, which their gradients need. `seed` is that of the graph.
+    """
+    if max_iterations is not None:
+        require_count("max_iterations", max_iterations)
+    proto, folder = read_model(model)
+    graph, scope = proto.graph, Scope(opsets_of(proto.opset_import))
+    importer = OnnxImporter(proto, folder, trainable, seed=seed, max_iterations=max_iterations)
+    importer.initialize(graph, {})
+    _define_inputs(importer, graph, input_shapes or {})
+    importer.build_graph(graph.node, scope)
+    for output in graph.output:
+        with importer.noting("Outputs", output.name, ()):
+            _require_as_declared(output, importer.value(output.name))
+    if importer.refused:
+        importer.note_unmapped(graph.node, scope)
+    return importer.finish(trainable)
+
+
+def _define_inputs(importer: OnnxImporter, graph: onnx.GraphProto, given: Mapping[str, ShapeLike]) -> None:
+    # Old models list their initializers among the inputs too.
+    inputs = {each.name: each for each in graph.input if each.name not in importer.values}
+    for name in given:
+        if name not in inputs:
+            raise UnknownNameError(f"The model has no input named {name!r}.{suggest(name, inputs)}")
+    for name, value in inputs.items():
+        with importer.noting("Inputs", name, [name]):
+            declared, dtype = declared_type(value)
+            shape = as_shape(given[name]) if name in given else declared
+            if shape is None:
+                raise Unsupported("no shape is declared, so give one in input_shapes=")
+            if declared is not None and len(shape) != len(declared):
+                raise ShapeError(f"The input {name!r} has {len(declared)} axes, so it cannot be {shape}.")
+            importer.values[name] = importer.sd.placeholder(name, shape, dtype)
+
+
+def _require_as_declared(output: onnx.ValueInfoProto, value: object) -> None:
+    if not isinstance(value, SDVariable):
+        raise Unsupported("a sequence or an optional")
+    code = output.type.tensor_type.elem_type
+    if code and dtype_of(code) != value.dtype:
+        raise Unsupported(f"declared as {dtype_of(code)}, but computed as {value.dtype}")
