@@ -30,7 +30,7 @@ def _loss(
         options["full"] = decode("full", options["full"], (False, True))
     if weights.ndim == labels.ndim:  # ND4J's weights may keep the axes that one term covers
         covered = range(len(op(labels, predictions).term_shape(predictions)), weights.ndim)
-        weights = run(Squeeze(weights, tuple(axis for axis in covered if weights.shape[axis] == 1)))
+        weights = run(Squeeze(weights, tuple(axis for axis in covered if weights.shape[axis] in (1, None))))
     return run(op(labels, predictions, weights, reduction=decode("reduction", reduction, names), **options))
 
 
@@ -44,7 +44,7 @@ def _reduced(run: Run, terms: Any, weights: Any, reduction: int) -> Any:
 @native("cosine_distance_loss", inputs=_INPUTS, i="reduction axis")
 def _cosine(run: Run, op: Any, predictions: Any, weights: Any, labels: Any, reduction: int, axis: int) -> Any:
     """ND4J does not normalise the vectors."""
-    if predictions.shape != labels.shape:
+    if predictions.shape != labels.shape and None not in (*predictions.shape, *labels.shape):
         raise ShapeError("The labels must have the shape of the predictions.")
     return _reduced(run, run(Sub(1, run(Dot(labels, predictions, axis, True)))), weights, reduction)
 

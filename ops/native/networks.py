@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from samediff.core.errors import ArgumentError, ShapeError
 from samediff.ops.catalogue.activations import Sigmoid
 from samediff.ops.catalogue.binary import Mul
+from samediff.ops.catalogue.creation import Ones
+from samediff.ops.catalogue.diagonals import Eye
 from samediff.ops.catalogue.linalg import BiasAdd, Linear
 from samediff.ops.catalogue.shapes import (
     BroadcastTo,
@@ -21,7 +21,7 @@ from samediff.ops.catalogue.shapes import (
 from samediff.ops.catalogue.unary import Tanh
 from samediff.ops.function import Run
 from samediff.ops.layouts import VARIABLE, decode
-from samediff.ops.native.table import Ints, flagged, native, sorted_axes
+from samediff.ops.native.table import Ints, flagged, native, sizes, sorted_axes
 
 
 @native("bias_add", inputs="x bias", b="channels_first?")
@@ -34,9 +34,9 @@ def _batch_norm(
     run: Run, op: Any, x: Any, mean: Any, variance: Any, epsilon: float, axes: Ints = (-1,), **given: Any
 ) -> Any:
     axes = sorted_axes(x, axes)
-    sizes = tuple(x.shape[axis] for axis in axes)  # ND4J's arrays may have size 1 on the other axes
+    shape = sizes(run, x, axes)  # ND4J's arrays may have size 1 on the other axes
     parts = (mean, variance, *flagged(given, ("gain", "bias")))
-    shaped = [None if part is None else run(Reshape(part, sizes)) for part in parts]
+    shaped = [None if part is None else run(Reshape(part, shape)) for part in parts]
     return run(op(x, *shaped, axis=axes, epsilon=epsilon))
 
 
@@ -45,9 +45,9 @@ def _layer_norm(
     run: Run, op: Any, x: Any, gain: Any, axes: Ints, bias: Any = None, channels_first: bool = True
 ) -> Any:
     axes = sorted_axes(x, axes)
-    out = run(op(x, np.ones([x.shape[axis] for axis in axes], "int32"), axis=axes))
+    out = run(op(x, run(Ones(sizes(run, x, axes), "int32")), axis=axes))
     axis = 1 if channels_first else x.ndim - 1
-    if gain.shape != x.shape[axis : axis + 1]:
+    if gain.ndim != 1 or x.shape[axis : axis + 1] not in (gain.shape, (None,)):
         raise ShapeError(f"The gain must be a vector along axis {axis}; see channels_first.")
     out = run(Mul(out, run(Reshape(gain, (-1,) + (1,) * (x.ndim - 1 - axis)))))
     return out if bias is None else run(BiasAdd(out, bias, axis))
@@ -63,8 +63,9 @@ def _attention(
     mask = None if mask is None else run(ExpandDims(mask, (1, 2)))
     values = [v]
     if return_weights:  # attending to an identity matrix gives the weights
-        keys = k.shape[1]
-        values.append(run(BroadcastTo(np.eye(keys, dtype="int32")[:, None], (*k.shape[:3], keys))))
+        batch, keys, heads = sizes(run, k, range(3))
+        identity = run(ExpandDims(run(Eye(keys, dtype="int32")), 1))
+        values.append(run(BroadcastTo(identity, (batch, keys, heads, keys))))
     outputs = [
         run(Transpose(run(op(q, k, x, mask, scale=None if scaled else 1.0)), (0, 2, 3, 1))) for x in values
     ]

@@ -1,13 +1,12 @@
 """ND4J's layouts for reductions, running totals and products of arrays."""
 
-import math
 from typing import Any
 
 from samediff.core.errors import ArgumentError
 from samediff.core.types import INT64
-from samediff.ops.catalogue.shapes import Reshape, Transpose
+from samediff.ops.catalogue.shapes import FlattenFrom, Reshape, Transpose
 from samediff.ops.function import Run
-from samediff.ops.native.table import WITH_AXES, Ints, integers, native, sorted_axes
+from samediff.ops.native.table import WITH_AXES, Ints, integers, native, sizes, sorted_axes
 
 
 @native(
@@ -48,9 +47,12 @@ def _cumulative(
     merged = sorted_axes(x, integers(axes_array, axes))
     order = (*(axis for axis in range(x.ndim) if axis not in merged), *merged)
     moved, kept = run(Transpose(x, order)), x.ndim - len(merged)
-    rows = run(Reshape(moved, (*moved.shape[:kept], math.prod(moved.shape[kept:]))))
-    totals = run(op(rows, -1, exclusive=bool(exclusive), reverse=bool(reverse)))
-    return run(Transpose(run(Reshape(totals, moved.shape)), tuple(map(order.index, range(x.ndim)))))
+    totals = run(op(run(FlattenFrom(moved, kept)), -1, exclusive=bool(exclusive), reverse=bool(reverse)))
+    return run(
+        Transpose(
+            run(Reshape(totals, sizes(run, moved, range(x.ndim)))), tuple(map(order.index, range(x.ndim)))
+        )
+    )
 
 
 @native("matmul", inputs="a b", i="transpose_a? transpose_b? transpose_result?", t="alpha? beta?")

@@ -32,7 +32,8 @@ def _concat(
 @native("reshape", inputs="x shape_array?!", i="order_and_shape?*")
 def _reshape(run: Run, op: Any, x: Any, shape_array: Any = None, order_and_shape: Ints = ()) -> Any:
     marker = order_and_shape[0] if order_and_shape[:1] in ((-ord("c"),), (-ord("f"),)) else None
-    shape = integers(shape_array, order_and_shape[marker is not None :]) or ()
+    shape = integers(shape_array, order_and_shape[marker is not None :])
+    shape = () if shape is None else shape
     if marker == -ord("f"):
         return run(Transpose(run(op(run(Transpose(x)), shape[::-1]))))
     return run(op(x, shape))
@@ -76,12 +77,12 @@ def _pad(
     return run(op(x, paddings, value, decode("mode", mode, ("constant", "reflect", "symmetric"))))
 
 
-def _lists(given: dict[str, Any], *names: str) -> dict[str, Ints]:
+def _lists(given: dict[str, Any], *names: str) -> dict[str, Any]:
     """Lists of integers, from the inputs `<name>_array` or from the I arguments."""
     found = {name: integers(given.get(f"{name}_array"), given.get(name, ())) for name in names}
-    if None in found.values():
+    if any(values is None for values in found.values()):
         raise ArgumentError(f"It needs {', '.join(names)}, as inputs or as I arguments.")
-    return {name: values for name, values in found.items() if values}
+    return found
 
 
 @native("slice", inputs="x begin_array?! size_array?!", i="begin?* size?*")

@@ -1,11 +1,13 @@
 """The table of ND4J's layouts, and what their builders share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from samediff.core.errors import ArgumentError
+from samediff.ops.catalogue.shapes import SizeAt
+from samediff.ops.function import Run
 from samediff.ops.layouts import Layout, parse_arguments
 
 Build: TypeAlias = Callable[..., Any]
@@ -29,10 +31,15 @@ def native(
     return register
 
 
-def integers(array: Any, listed: Ints) -> Ints | None:
-    """Integers that ND4J takes from an input or from I arguments, or None if there are none."""
+def integers(array: Any, listed: Ints) -> Any:
+    """Integers that ND4J takes from an input or from I arguments, or None if there are none.
+
+    In a graph, the input may be a variable that sizes decide, which is left to the op.
+    """
     if array is None:
         return listed or None
+    if not listed and not isinstance(array, int | float | tuple):
+        return array
     values = np.ravel(array)
     if listed or (values.size and values.dtype.kind != "i"):
         raise ArgumentError("That input must be integers, and stands in the place of the I arguments.")
@@ -42,6 +49,11 @@ def integers(array: Any, listed: Ints) -> Ints | None:
 def sorted_axes(x: Any, axes: Ints | None) -> Ints:
     """The axes in rising order. ND4J reads none as all."""
     return tuple(sorted(np.lib.array_utils.normalize_axis_tuple(axes or tuple(range(x.ndim)), x.ndim)))
+
+
+def sizes(run: Run, x: Any, axes: Iterable[int]) -> tuple[Any, ...]:
+    """The sizes of some axes. In a graph, those that feeds decide are variables."""
+    return tuple(run(SizeAt(x, axis)) if x.shape[axis] is None else x.shape[axis] for axis in axes)
 
 
 def flagged(given: Mapping[str, Any], names: Sequence[str]) -> list[Any]:

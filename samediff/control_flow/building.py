@@ -69,13 +69,10 @@ def while_loop(
 
     with graph.editing():
         first, structure = _operands(graph, tuple(state), "The state")
-        types = [variable.type for variable in first]
-        test = trace(graph, lambda parts: condition(*structure.unflatten(parts)), types, "state")
-        step = trace(graph, next_state, types, "state")
+        test = _test(graph, lambda parts: condition(*parts), structure, first)
+        step = trace(graph, next_state, [variable.type for variable in first], "state")
         _require_same_arrangement(structure, step.structure)
-        if len(test.results) != 1 or any(op.op.writes for op in test.ops):
-            raise GraphError("The condition must return a single bool, and store nothing.")
-        test, step = _with_variables(test, []), _with_variables(step, first)
+        step = _with_variables(step, first)
         written, captured = _outer_variables([test, step])
         op = WhileLoop(
             _handles(graph, first + written),
@@ -97,8 +94,13 @@ def scan(
     length: int | None,
     reverse: bool,
     name: str | None,
+    condition: Callable[[Any], Any] | None = None,
 ) -> tuple[Any, Any]:
-    """Add a loop over the first axis of `items`, and give its last state and all that it emitted."""
+    """Add a loop over the first axis of `items`, and give its last state and all that it emitted.
+
+    With a `condition` of the state, it is a `while_loop` whose limit is the number of rows. What it has not
+    emitted when it stops is zeros.
+    """
     require_function(body, "The body", "lambda state, item: (state + item, state)")
     if length is not None or not jax.tree.leaves(items):
         require_count("Without items, length" if length is None else "length", length, minimum=0)
@@ -122,22 +124,35 @@ def scan(
         if not step.results:
             raise ShapeError("The body must return at least one variable.")
         step = _with_variables(step, first)
-        written, captured = _outer_variables([step])
+        tests = [] if condition is None else [_test(graph, condition, structure, first)]
+        written, captured = _outer_variables([step, *tests])
         inner = _body(step, written + captured, written, size)
         own, end = len(step.parameters), len(step.parameters) + len(written)
         parameters = inner.parameters  # what is stored to is part of the state, and so comes before the items
         parameters = parameters[:size] + parameters[own:end] + parameters[size:own] + parameters[end:]
-        op = Scan(
+        op = (WhileLoop if tests else Scan)(
             _handles(graph, first + written),
             _handles(graph, stacks),
             _handles(graph, captured),
             None,
             Body(parameters, inner.results, inner.effects),
+            _body(tests[0], written + captured, [], 0) if tests else None,
             length=length,
             reverse=bool(reverse),
         )
-        last, emitted = step.structure.unflatten(_add(graph, op, name, size, written))
+        outputs = _add(graph, op, name, size, written)
+        del outputs[size : size + len(tests)]  # the number of iterations
+        last, emitted = step.structure.unflatten(outputs)
         return last, emitted
+
+
+def _test(graph: Graph, condition: Callable[[Any], Any], structure: Any, state: Sequence[Variable]) -> Trace:
+    """The trace of a loop's condition."""
+    types = [variable.type for variable in state]
+    test = trace(graph, lambda parts: condition(structure.unflatten(parts)), types, "state")
+    if len(test.results) != 1 or any(op.op.writes for op in test.ops):
+        raise GraphError("The condition must return a single bool, and store nothing.")
+    return _with_variables(test, [])
 
 
 def _operands(graph: Graph, values: Any, what: str) -> tuple[list[Variable], Any]:

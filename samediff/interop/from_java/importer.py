@@ -1,0 +1,154 @@
+"""`import_java`, and the importer that its mappings work with."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from samediff.core.errors import FileFormatError, UnknownNameError, UnsupportedError, suggest
+from samediff.core.types import FLOATS, DType, Shape, ShapeLike, as_shape
+from samediff.graph.variable import SDVariable
+from samediff.interop.dataflow import DataflowImporter
+from samediff.interop.from_java.nodes import nodes_of
+from samediff.interop.from_java.reader import (
+    ARRAY,
+    PLACEHOLDER,
+    VARIABLE,
+    FlatGraph,
+    FlatVariable,
+    read_graph,
+)
+from samediff.interop.from_java.tables import CUSTOM, FAMILIES, LOGIC_FAMILY
+from samediff.interop.importer import Trainable
+from samediff.interop.mappings import Build, Node, Table, Unsupported
+from samediff.model import SameDiff
+from samediff.storage.container import FilePath
+
+# TensorFlow's names for the ops that a loop's counter is made of.
+_COUNTING = {
+    "add": "Add",
+    "less": "Less",
+    "less_equal": "LessEqual",
+    "greater": "Greater",
+    "greater_equal": "GreaterEqual",
+    "boolean_and": "LogicalAnd",
+    "and": "LogicalAnd",
+    "minimum": "Minimum",
+}
+_LOGIC = Table("Java SameDiff")
+_LOGIC("Const")(lambda im, *, value: im.literal(im.node.name, value))
+
+
+@_LOGIC("Placeholder")
+def _unknown_placeholder(im: "JavaImporter") -> None:
+    if im.dtype is None:
+        raise Unsupported("it holds neither numbers nor bools")
+    raise Unsupported("its number of axes is unknown, so give its shape, as in inputs={name: (None, 3)}")
+
+
+def import_java(
+    source: FilePath | bytes, *, inputs: Mapping[str, ShapeLike] | None = None, trainable: Trainable = False
+) -> SameDiff:
+    """Read what Java's `SameDiff.save` or `asFlatFile` wrote, from a path or from bytes.
+
+    Variables keep their names and types. Java does not hold feeds to a placeholder's sizes, so here they are
+    left open, unless `inputs` gives its shape. `trainable` also makes variables of all float constants that
+    are no scalars, or of those under the given names.
+    """
+    graph = read_graph(source if isinstance(source, bytes) else Path(source).read_bytes())
+    placeholders = {v.name: v for v in graph.variables.values() if v.kind == PLACEHOLDER}
+    for name in inputs or {}:
+        if name not in placeholders:
+            raise UnknownNameError(f"The file has no placeholder {name!r}.{suggest(name, placeholders)}")
+    given = {name: as_shape(shape) for name, shape in (inputs or {}).items()}
+    declared = {
+        name: getattr(v.value, "shape", None) if v.shape is None else v.shape
+        for name, v in placeholders.items()
+    }
+    left_open = {name: shape and (None,) * len(shape) for name, shape in declared.items()}
+    try:
+        return JavaImporter(graph, left_open | given).result(trainable)
+    except UnsupportedError:
+        if left_open | given == declared | given:
+            raise
+    # A few ops, such as a squeeze of all axes, must know the sizes.
+    return JavaImporter(graph, declared | given).result(trainable)
+
+
+class JavaImporter(DataflowImporter):
+    """Builds the graph of one file, whose placeholders have the given shapes."""
+
+    def __init__(self, graph: FlatGraph, shapes: Mapping[str, Shape | None]) -> None:
+        super().__init__(CUSTOM)
+        self._graph, self._shapes = graph, shapes
+
+    @property
+    def dtype(self) -> DType | None:
+        """The dtype that the file declares for the first output of the node that is being built."""
+        return self._declared(self.node.outputs[0])
+
+    def result(self, trainable: Trainable) -> SameDiff:
+        """The graph, with its losses."""
+        nodes = nodes_of(self._graph)
+        made = {name for node in nodes for name in node.outputs}
+        for variable in self._graph.variables.values():
+            if variable.name in made:
+                continue
+            if variable.kind == PLACEHOLDER and (
+                self._shapes[variable.name] is None or variable.dtype is None
+            ):
+                nodes.append(Node(variable.name, "Placeholder", [], [variable.name], version=LOGIC_FAMILY))
+            elif variable.kind != ARRAY:
+                self.values[variable.name] = self._source(variable)
+        self.build(nodes)
+        sd = self.finish(trainable)
+        self._declare_losses(self._graph.losses)
+        return sd
+
+    def _source(self, variable: FlatVariable) -> Any:
+        name, value = variable.name, variable.value
+        if variable.kind == PLACEHOLDER:
+            return self.sd.placeholder(name, self._shapes[name] or (), variable.dtype)
+        if value is None:
+            raise FileFormatError(f"The file has no value for {name!r}.")
+        if isinstance(value, str):
+            return value
+        is_trained = variable.kind == VARIABLE and value.dtype in FLOATS
+        return self.sd.var(name, value) if is_trained else self.sd.constant(name, value)
+
+    def _declare_losses(self, names: list[str]) -> None:
+        for name in names:
+            if name not in self.sd or self.sd[name].dtype not in FLOATS:
+                raise FileFormatError(f"The loss {name!r} is no float variable of the graph.")
+        self.sd.set_loss_variables(names)
+
+    def kind(self, node: Node) -> str:
+        return _COUNTING.get(node.op, node.op)
+
+    def mapping(self, node: Node) -> Build:
+        self.table = FAMILIES.get(node.version, _LOGIC)
+        return super().mapping(node)
+
+    def run(self, build: Build, inputs: list[Any]) -> tuple[Any, ...]:
+        """Where an op meets floats of two widths, Java computes in that of its result or first input."""
+        widths = [each.dtype for each in inputs if _is_float(each)]
+        if len(set(widths)) > 1 and self.node.op != "identity_n":
+            wanted = self.dtype if self.dtype in widths else widths[0]
+            inputs = [
+                each.cast_to(wanted) if _is_float(each) and each.dtype != wanted else each for each in inputs
+            ]
+        return super().run(build, inputs)
+
+    def define(self, name: str, value: Any) -> None:
+        """Java gives every result the dtype that its variable declares."""
+        declared = self._declared(name)
+        if declared is not None and getattr(value, "dtype", declared) != declared:
+            value = self.sd.cast_to(value, declared)
+        super().define(name, value)
+
+    def _declared(self, name: str) -> DType | None:
+        variable = self._graph.variables.get(name)
+        return variable.dtype if variable else None
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, SDVariable) and value.dtype in FLOATS
