@@ -26,6 +26,8 @@ def read_index():
 CASES = read_index() if ARCHIVE.exists() else {}
 # A few roundings of each dtype, though float64 was recorded to eight decimals only.
 TOLERANCES = {"float64": 1e-6, "float32": 2e-5, "float16": 4e-3, "bfloat16": 2e-2}
+# In the first, large float32 terms cancel. The second magnifies the rounding of its recorded inputs.
+SENSITIVE = {"conv_4", "g_04"}
 # They ask for the largest elements in any order.
 UNORDERED = {"topk/rank1_k5", "topk/rank2_k5"}
 
@@ -50,7 +52,7 @@ def check(case):
         if case in UNORDERED:
             result, wanted = np.sort(result), np.sort(wanted)
         if dtypes[name] in TOLERANCES:
-            tolerance = TOLERANCES[dtypes[name]]
+            tolerance = float(row["java_tolerance"]) if case in SENSITIVE else TOLERANCES[dtypes[name]]
             result, wanted = result.astype("float64"), wanted.astype("float64")
             np.testing.assert_allclose(result, wanted, rtol=tolerance, atol=tolerance, err_msg=name)
         elif "int64_rounded" in row["notes"]:

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.skipif(not CASES, reason="needs ../shared/data/tf-graph
 # Every other graph must match.
 REFUSED = {
     "draw_bounding_boxes/float32_input": "DrawBoundingBoxesV2",
+    "non_max_suppression/float32_with_thresholds_4": "iou_threshold must be from 0 to 1",
     "non_max_suppression_v5/float32_with_thresholds_soft_nms_sigma": "soft_nms_sigma",
 }
 QUICK = set(list(CASES)[::40])

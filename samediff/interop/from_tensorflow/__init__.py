@@ -4,9 +4,9 @@
 from samediff.interop.from_tensorflow import (  # noqa: F401
     arithmetic,
     arrays,
-    functions,
     images,
     indexing,
+    lists,
     matrices,
     networks,
     reductions,

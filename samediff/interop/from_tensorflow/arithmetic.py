@@ -66,6 +66,13 @@ def equal(im: Importer, x: Any, y: Any, *, incompatible_shape_error: bool = True
     return x == y if wanted else x != y
 
 
+@mapping("ToBool")
+def to_bool(im: Importer, x: SDVariable) -> Any:
+    if x.ndim:
+        return im.sd.size(x) > 0
+    return x if x.dtype == bool else x != 0
+
+
 @mapping("Select")
 def select(im: Importer, condition: SDVariable, x: SDVariable, y: SDVariable) -> SDVariable:
     if condition.ndim == 1 < x.ndim:  # a vector chooses rows

@@ -1,17 +1,17 @@
 """`import_tensorflow`, and the importer that its mappings work with."""
 
 import dataclasses
-import functools
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
-from samediff.core.errors import FileFormatError, UnknownNameError, suggest
+from samediff.core.errors import UnknownNameError, suggest
 from samediff.core.types import ShapeLike, TensorType, as_shape
 from samediff.graph.variable import SDVariable
-from samediff.interop.from_tensorflow.reader import Function, Source, read_graph
+from samediff.interop.dataflow import DataflowImporter
+from samediff.interop.from_tensorflow.lists import with_tensor_arrays
+from samediff.interop.from_tensorflow.reader import Source, read_graph
 from samediff.interop.from_tensorflow.table import mapping
-from samediff.interop.importer import Importer, Trainable
-from samediff.interop.mappings import Build, Node
+from samediff.interop.importer import Trainable
+from samediff.interop.mappings import Node
 from samediff.model import SameDiff
 
 
@@ -28,49 +28,23 @@ def import_tensorflow(
     shapes, or makes placeholders of other tensors. With `outputs`, only what those tensors need is imported.
     `trainable` makes variables of all float weights, or of those under the given names.
     """
-    nodes, functions = read_graph(source)
-    nodes = _with_inputs(nodes, inputs or {})
+    nodes = _with_inputs(with_tensor_arrays(read_graph(source)), inputs or {})
     if outputs is not None:
         nodes = _needed(nodes, [outputs] if isinstance(outputs, str) else outputs)
-    importer = TensorFlowImporter(functions, _running_statistics(nodes))
+    importer = TensorFlowImporter(_running_statistics(nodes))
     importer.build(nodes)
     return importer.finish(trainable)
 
 
-class TensorFlowImporter(Importer):
+class TensorFlowImporter(DataflowImporter):
     """Builds TensorFlow's nodes. A mapping adds ops to its graph `sd`."""
 
-    def __init__(self, functions: Mapping[str, Function], statistics: Collection[str]) -> None:
+    def __init__(self, statistics: Collection[str]) -> None:
         super().__init__(mapping)
-        self._functions, self._statistics = functions, statistics
-
-    def mapping(self, node: Node) -> Build:
-        if node.op in self._functions:  # TensorFlow 1 calls a function as if it were an op
-            return functools.partial(_call_as_op, node.op)
-        return super().mapping(node)
+        self._statistics = statistics
 
     def weights(self) -> list[SDVariable]:
         return [weight for weight in super().weights() if weight.name not in self._statistics]
-
-    def call(self, name: str, arguments: Sequence[Any]) -> tuple[Any, ...]:
-        """Add the ops of a function of the graph's library, and give its results."""
-        function = self._functions.get(name)
-        if function is None or len(function.parameters) != len(arguments):
-            raise FileFormatError(
-                f"{self.node.name!r} calls {name!r} with {len(arguments)} inputs. There is no such function."
-            )
-        results = [f"^{position}" for position in range(len(function.results))]  # names that no node has
-        returns = [
-            Node(result, "Identity", [tensor], [result], after=function.effects)
-            for result, tensor in zip(results, function.results, strict=True)
-        ]
-        with self.body(dict(zip(function.parameters, arguments, strict=True))):
-            self.build(function.nodes + returns)
-            return tuple(map(self.value, results))
-
-
-def _call_as_op(name: str, importer: TensorFlowImporter, /, *arguments: Any) -> tuple[Any, ...]:
-    return importer.call(name, arguments)
 
 
 def _makers(nodes: Sequence[Node], wanted: Collection[str]) -> dict[str, Node]:

@@ -205,18 +205,17 @@ def fused_batch_norm(
 ) -> Any:
     axis = _channel_axis(data_format) % x.ndim
     wide = x.cast_to(FLOAT32) if x.dtype in HALVES and gain.dtype == FLOAT32 else x
-    used: tuple[SDVariable, ...] = mean, variance
-    running = used
+    running = mean, variance
     if is_training:
         others = tuple(other for other in range(x.ndim) if other != axis)
-        used = im.sd.math.moments(wide, others)
+        old, (mean, variance) = running, im.sd.math.moments(wide, others)
         count = math.prod(sizes_of(im, x)[other] for other in others)
-        running = used[0], used[1] * count / larger(im, count - 1, 1)
+        running = mean, variance * count / larger(im, count - 1, 1)
         if (rate := exponential_avg_factor) != 1:
-            running = (1 - rate) * mean + rate * running[0], (1 - rate) * variance + rate * running[1]
-    y = im.sd.nn.batch_norm(wide, *used, gain, bias, axis=axis, epsilon=epsilon)
+            running = (1 - rate) * old[0] + rate * running[0], (1 - rate) * old[1] + rate * running[1]
+    y = im.sd.nn.batch_norm(wide, mean, variance, gain, bias, axis=axis, epsilon=epsilon)
     # Only TensorFlow's gradient op reads the last three, and each kernel keeps what it likes in them.
-    return y if wide is x else y.cast_to(x.dtype), *running, *used, im.sd.zeros((), gain.dtype)
+    return y if wide is x else y.cast_to(x.dtype), *running, mean, variance, im.sd.zeros((), gain.dtype)
 
 
 @mapping("BatchNormWithGlobalNormalization")

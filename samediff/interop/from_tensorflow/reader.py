@@ -1,17 +1,17 @@
 """Reads a `GraphDef`, binary or text, into nodes and functions."""
 
 import collections
-import graphlib
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError, Message
 
 from samediff.core.errors import DTypeError, FileFormatError
+from samediff.interop.from_tensorflow.inlining import Function, inlined, output_name
 from samediff.interop.from_tensorflow.schema import GraphDef
 from samediff.interop.from_tensorflow.table import mapping
 from samediff.interop.from_tensorflow.values import Decoder
@@ -22,28 +22,18 @@ Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Me
 # Attributes that change how TensorFlow computes a result, but not the result.
 _HINTS = {"use_locking", "use_cudnn_on_gpu", "validate_indices", "grad_a", "grad_b", "grad_x", "grad_y"}
 _HINTS |= {"config", "config_proto", "executor_type", "parallel_iterations", "output_shapes", "index_type"}
-# Each call adds a copy of its function, so a few lines of calls could ask for billions of ops.
-_MAX_CALLED_NODES = 1_000_000
-_MAX_CALL_DEPTH = 32
 _FREEZING = "Freeze it first, with TensorFlow's convert_variables_to_constants_v2."
 
 
-class Function(NamedTuple):
-    """A function of the graph's library. `effects` are the nodes that run though no result needs them."""
-
-    parameters: list[str]
-    nodes: list[Node]
-    results: list[str]
-    effects: list[str]
-
-
-def read_graph(source: Source) -> tuple[list[Node], dict[str, Function]]:
-    """The nodes of a graph, and its functions by name."""
+def read_graph(source: Source) -> list[Node]:
+    """The nodes of a graph, and those of the functions that it calls."""
     graph, decoder = _parsed(*_content(source)), Decoder()
     functions = {each.signature.name: _function(each, decoder) for each in graph.library.function}
-    nodes = _nodes(graph.node, _graph_tensor, decoder)
-    _require_bounded_calls(nodes, functions)
-    return nodes, functions
+    nodes = inlined([_node(each, _graph_tensor, decoder) for each in graph.node], functions)
+    for name, count in collections.Counter(name for node in nodes for name in node.outputs).items():
+        if count > 1:
+            raise FileFormatError(f"The graph has {count} tensors named {name!r}.")
+    return nodes
 
 
 def _content(source: Source) -> tuple[bytes, str]:
@@ -75,22 +65,15 @@ def _parsed(content: bytes, what: str) -> Any:
     return graph
 
 
-def _nodes(protos: Sequence[Any], tensor: Callable[[str], str], decoder: Decoder) -> list[Node]:
-    for name, count in collections.Counter(proto.name for proto in protos).items():
-        if count > 1 or not name or ":" in name:
-            raise FileFormatError(f"Each node needs a valid name of its own, but {count} have {name!r}.")
-    return [_node(proto, tensor, decoder) for proto in protos]
-
-
 def _node(proto: Any, tensor: Callable[[str], str], decoder: Decoder) -> Node:
-    if not proto.op or not all(name.lstrip("^") for name in proto.input):
-        raise FileFormatError(f"The node {proto.name!r} lacks the name of its op, or of an input.")
+    if not proto.name or not proto.op or not all(name.lstrip("^") for name in proto.input):
+        raise FileFormatError(f"The node {proto.name!r} lacks its name, its op or the name of an input.")
     given = {key: decoder.attribute(value, proto.name) for key, value in proto.attr.items() if key[:1] != "_"}
     node = Node(
         proto.name,
         proto.op,
         [tensor(name) for name in proto.input if not name.startswith("^")],
-        [_output_name(proto.name, k) for k in range(mapping.output_count(proto.op, given))],
+        [output_name(proto.name, k) for k in range(mapping.output_count(proto.op, given))],
         given,
         after=[name[1:] for name in proto.input if name.startswith("^")],
     )
@@ -100,10 +83,6 @@ def _node(proto: Any, tensor: Callable[[str], str], decoder: Decoder) -> Node:
         if key[:1].isupper() or key in _HINTS:
             del given[key]
     return node
-
-
-def _output_name(node: str, position: int) -> str:
-    return f"{node}:{position}" if position else node
 
 
 def _graph_tensor(name: str) -> str:
@@ -120,7 +99,7 @@ def _function(proto: Any, decoder: Decoder) -> Function:
             return _graph_tensor(name)
         node, output, position = found.groups()
         outputs = mapping.output_names.get(ops.get(node, "")) or [output]
-        return _output_name(node, outputs.index(output) + int(position)) if output in outputs else name
+        return output_name(node, outputs.index(output) + int(position)) if output in outputs else name
 
     results = {entry.key: tensor(entry.value) for entry in proto.ret}
     for output in proto.signature.output_arg:
@@ -128,32 +107,7 @@ def _function(proto: Any, decoder: Decoder) -> Function:
             raise FileFormatError(f"The function {proto.signature.name!r} lacks its result {output.name!r}.")
     return Function(
         [parameter.name for parameter in proto.signature.input_arg],
-        _nodes(proto.node_def, tensor, decoder),
+        [_node(each, tensor, decoder) for each in proto.node_def],
         [results[output.name] for output in proto.signature.output_arg],
         [entry.value for entry in proto.control_ret],
     )
-
-
-def _require_bounded_calls(nodes: list[Node], functions: dict[str, Function]) -> None:
-    bodies = {name: function.nodes for name, function in functions.items()} | {None: nodes}
-    calls = {name: [each for each in _names_in(body) if each in functions] for name, body in bodies.items()}
-    sizes: dict[str | None, int] = {}
-    depths: dict[str | None, int] = {}
-    try:
-        for name in graphlib.TopologicalSorter(calls).static_order():
-            sizes[name] = sum(len(bodies[each]) + 1 + sizes[each] for each in calls[name])
-            depths[name] = max((depths[each] + 1 for each in calls[name]), default=0)
-            if sizes[name] > _MAX_CALLED_NODES or depths[name] > _MAX_CALL_DEPTH:
-                raise FileFormatError(
-                    f"The graph's calls pass the limit of {_MAX_CALLED_NODES:,} ops, or that of "
-                    f"{_MAX_CALL_DEPTH} levels."
-                )
-    except graphlib.CycleError as error:
-        raise FileFormatError(f"The function {error.args[1][0]!r} calls itself.") from None
-
-
-def _names_in(nodes: Sequence[Node]) -> Iterator[str]:
-    """All that might name a function."""
-    for node in nodes:
-        for value in (node.op, *node.attributes.values()):
-            yield from (each for each in (value if type(value) is tuple else [value]) if type(each) is str)

@@ -31,7 +31,7 @@ def const(im: Importer, *, value: Any, dtype: Any) -> Any:
     return value
 
 
-@mapping("Identity RefIdentity Snapshot DeepCopy DebugGradientIdentity GuaranteeConst")
+@mapping("Snapshot DeepCopy DebugGradientIdentity GuaranteeConst")
 def identity(im: Importer, x: Any) -> Any:
     return x
 
@@ -54,11 +54,6 @@ def prevent_gradient(im: Importer, x: SDVariable, *, message: str = "") -> SDVar
 @mapping("Variable VariableV2 VarHandleOp")
 def unfrozen(im: Importer, **attributes: Any) -> None:
     raise Unsupported("the graph is not frozen, so the file lacks the value")
-
-
-@mapping("NoOp")
-def no_op(im: Importer) -> Any:
-    return Text("")
 
 
 # Effects
