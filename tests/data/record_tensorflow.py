@@ -323,15 +323,15 @@ def record(function, inputs, unknown, gradients, lowered):
     frozen = convert_variables_to_constants_v2(concrete, lower_control_flow=lowered)
     # Freezing inlines calls, so a graph without weights is kept as it is.
     graph = (frozen if concrete.variables or lowered else concrete).graph
-    model, tensors = graph.as_graph_def(), [tf.constant(x) for x in inputs]
+    # Both are read now, because differentiating adds outputs to the graph.
+    model, names = graph.as_graph_def(), [tensor.op.name for tensor in graph.outputs]
+    tensors = [tf.constant(x) for x in inputs]
     with tf.GradientTape() as tape:
         tape.watch([x for x in tensors if x.dtype.is_floating and gradients])
-        outputs = tf.nest.flatten(concrete(*tensors)) if gradients else []
-        loss = sum((tf.reduce_sum(tf.sin(y)) for y in outputs if y.dtype == tf.float32), tf.constant(0.0))
-    if not gradients:
         outputs = tf.nest.flatten(concrete(*tensors))
+        loss = sum((tf.reduce_sum(tf.sin(y)) for y in outputs if y.dtype == tf.float32), tf.constant(0.0))
     arrays = {f"in/x{n}": x for n, x in enumerate(inputs)}
-    arrays |= {f"out/{tensor.op.name}": y for tensor, y in zip(graph.outputs, outputs, strict=True)}
+    arrays |= {f"out/{name}": y for name, y in zip(names, outputs, strict=True)}
     for n, slope in enumerate(tape.gradient(loss, tensors) if gradients else ()):
         arrays |= {} if slope is None else {f"grad/x{n}": tf.convert_to_tensor(slope)}
     np.savez(stored := io.BytesIO(), **arrays)

@@ -51,7 +51,7 @@ def one_hot(im: Importer, ids: Any, depth: Any, on: Any, off: Any, *, axis: int 
 
 @mapping("Reshape")
 def reshape(im: Importer, x: SDVariable, shape: SDVariable) -> SDVariable:
-    sizes = entries(shape) if None not in shape.shape else constants(im, shape, "the number of axes")
+    sizes = entries(shape)
     if is_known(*sizes, *x.shape) and None not in x.shape and 0 in sizes and -1 in sizes:
         # TensorFlow leaves out the zeros on both sides to find the size.
         left = math.prod(filter(None, x.shape)) // -math.prod(filter(None, sizes))

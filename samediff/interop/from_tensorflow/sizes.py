@@ -43,8 +43,6 @@ def is_known(*sizes: Size) -> bool:
 
 def constants(im: Importer, vector: SDVariable, what: str) -> list[Any]:
     """The elements of a tensor that must follow from constants, and from sizes that are known."""
-    if None not in vector.shape and is_known(*(found := entries(vector))):
-        return found
     return list(im.known(vector, what).ravel().tolist())
 
 
