@@ -14,8 +14,8 @@ ARCHIVE = Path(__file__).resolve().parents[2] / "shared/data/tf-graphs.zip"
 
 
 @functools.cache
-def archive():
-    return zipfile.ZipFile(ARCHIVE)
+def archive(path=ARCHIVE):
+    return zipfile.ZipFile(path)
 
 
 def read_index():
@@ -32,9 +32,9 @@ SENSITIVE = {"conv_4", "g_04"}
 UNORDERED = {"topk/rank1_k5", "topk/rank2_k5"}
 
 
-def recorded(case, kind):
-    """The inputs ("in") or the outputs ("out") of a case, by name."""
-    arrays = np.load(io.BytesIO(archive().read(f"{case}/io.npz")), allow_pickle=False)
+def recorded(case, kind, path=ARCHIVE):
+    """The inputs ("in"), the outputs ("out") or the gradients ("grad") of a case, by name."""
+    arrays = np.load(io.BytesIO(archive(path).read(f"{case}/io.npz")), allow_pickle=False)
     return {key.partition("/")[2]: array for key, array in arrays.items() if key.startswith(f"{kind}/")}
 
 
