@@ -5,7 +5,6 @@ gradients are those of the sum of the sines of all float outputs.
 """
 
 import io
-import sys
 import zipfile
 from pathlib import Path
 
@@ -75,7 +74,11 @@ def shapes(x):
         *(tf.tensordot(x, tf.ones([4, 2]), 1), tf.broadcast_to(x[:1], tf.shape(x)), tf.repeat(x, 2, 1)),
         *(*tf.split(x, [1, -1], 2), *tf.split(x, [time - 1, 1], 1), *tf.unstack(x, axis=2)[1:3]),
         *(tf.roll(x, [1, time - 1], [0, 1]), tf.ensure_shape(x, [2, None, 4]), tf.linspace(0.0, 1.0, time)),
-        *(tf.pad(x, [[0, batch], [1, 0], [0, 2]], constant_values=3), tf.reverse(x, [-1]), tf.range(0, 0.3, 0.1)),
+        *(
+            tf.pad(x, [[0, batch], [1, 0], [0, 2]], constant_values=3),
+            tf.reverse(x, [-1]),
+            tf.range(0, 0.3, 0.1),
+        ),
         tf.pad(x, [[0, 0], [1, 2], [0, 1]], "REFLECT"),
         tf.broadcast_dynamic_shape(tf.shape(x), [5, 1, 1, 1]),
     )
@@ -86,7 +89,11 @@ def indexing(x, i, ids):
     return (
         *(x[:, -1], x[..., i], x[i, None, ::-2, i + 1], x[i:, :-1], x[:, : tf.shape(x)[0]], x[None, ..., 1:]),
         *(tf.slice(x, [i, 0, 1], [1, -1, 2]), tf.slice(x, [0, i, 0], [-1, -1, tf.shape(x)[0]])),
-        *(tf.gather(x, ids, axis=-1), tf.gather(x, ids, batch_dims=1), tf.gather(x, ids, axis=2, batch_dims=1)),
+        *(
+            tf.gather(x, ids, axis=-1),
+            tf.gather(x, ids, batch_dims=1),
+            tf.gather(x, ids, axis=2, batch_dims=1),
+        ),
         *(tf.gather_nd(x, ids, batch_dims=1), tf.boolean_mask(x, x[:, :, 0] > 0), tf.where(ids > 1)),
         *(tf.one_hot(ids - 1, 2), tf.one_hot(ids, 4, 5, -1, axis=1), tf.sequence_mask(ids[:, 0])),
         tf.scatter_nd(ids[:, :1], x, [4, 5, 4]),
@@ -101,7 +108,11 @@ def segments(x, ids):
     return (
         *(m.unsorted_segment_sum(x, ids, 4), m.unsorted_segment_mean(x, ids, 3), m.segment_max(x, rising)),
         *(tf.maximum(m.unsorted_segment_max(x, ids, 4), -9), m.unsorted_segment_min(ids, ids, 4)),
-        *(m.segment_mean(x, rising), tf.sparse.segment_sqrt_n(x, [4, 1, 1], [0, 0, 2]), *tf.unique_with_counts(ids)),
+        *(
+            m.segment_mean(x, rising),
+            tf.sparse.segment_sqrt_n(x, [4, 1, 1], [0, 0, 2]),
+            *tf.unique_with_counts(ids),
+        ),
         *(*m.top_k(x, 2), tf.sort(x, 0), tf.argsort(x), m.in_top_k(ids, x, 2), tf.argmax(x, 1, tf.int32)),
         *(tf.reduce_logsumexp(x, 1), m.reduce_euclidean_norm(x, 0), m.reduce_std(x), tf.reduce_sum(x, [])),
         raw.Bincount(arr=abs(ids), size=2, weights=tf.stop_gradient(x[:, 0])) > 0,
@@ -116,7 +127,11 @@ def matrices(a, b):
     la, square = tf.linalg, tf.matmul(a, a, transpose_b=True) + tf.eye(3)
     return (
         *(tf.einsum("bij,bjk->bki", a, b), tf.matmul(a, b[0], adjoint_a=True), la.band_part(a, 1, -1)),
-        *(la.diag(b[:, 0], k=-1, padding_value=2), la.diag(b[:, 0], num_rows=4, num_cols=2), la.diag_part(b, k=-1)),
+        *(
+            la.diag(b[:, 0], k=-1, padding_value=2),
+            la.diag(b[:, 0], num_rows=4, num_cols=2),
+            la.diag_part(b, k=-1),
+        ),
         *(la.set_diag(a, b[:, 0], k=1), la.cholesky(square), la.inv(square + a / 9, adjoint=True), la.det(a)),
         *(la.solve(square, b), la.triangular_solve(square, b, lower=False), la.eigvalsh(square)),
         *(abs(la.qr(a)[1]), la.svd(b, compute_uv=False), la.lstsq(b, a, 0.5)),
@@ -232,7 +247,9 @@ def branches(x, i):
 
 @case(normal(3, 4), np.int32(1))
 def cases(x, i):
-    return [tf.switch_case(index, [lambda: x + 1, lambda: x * x, lambda: -x]) for index in (i - 1, i, i + 5, -i)]
+    return [
+        tf.switch_case(index, [lambda: x + 1, lambda: x * x, lambda: -x]) for index in (i - 1, i, i + 5, -i)
+    ]
 
 
 @case(normal(4, 3))
@@ -273,7 +290,10 @@ def lists(x):
 
 
 def model_case(name, build, example, **options):
-    inputs = keras.Input((None,) * (options.get("unknown", 1) - 1) + example.shape[options.get("unknown", 1) :], dtype=example.dtype)
+    inputs = keras.Input(
+        (None,) * (options.get("unknown", 1) - 1) + example.shape[options.get("unknown", 1) :],
+        dtype=example.dtype,
+    )
     model = keras.Model(inputs, build(inputs))
     for weight in model.weights:  # or biases and statistics would be all 0 or 1
         weight.assign(weight + 0.1 * abs(normal(*weight.shape)))
@@ -286,8 +306,12 @@ def model_case(name, build, example, **options):
 
 
 def convolutional(x):
-    x = layers.ReLU(6.0)(layers.BatchNormalization()(layers.Conv2D(4, 3, 2, use_bias=False)(layers.ZeroPadding2D()(x))))
-    y = layers.BatchNormalization(scale=False)(layers.DepthwiseConv2D(3, padding="same", activation="hard_silu")(x))
+    x = layers.ReLU(6.0)(
+        layers.BatchNormalization()(layers.Conv2D(4, 3, 2, use_bias=False)(layers.ZeroPadding2D()(x)))
+    )
+    y = layers.BatchNormalization(scale=False)(
+        layers.DepthwiseConv2D(3, padding="same", activation="hard_silu")(x)
+    )
     x = layers.UpSampling2D()(layers.MaxPooling2D()(x + layers.Conv2D(4, 1)(y)))
     x = layers.Conv2DTranspose(2, 3, 2, "same")(x)
     return layers.Dense(3, "softmax")(layers.Dropout(0.5)(layers.Flatten()(x)))
@@ -318,7 +342,10 @@ model_case("masked", masked, IDS, unknown=2, lowered=True)
 
 def record(function, inputs, unknown, gradients, lowered):
     shapes = [[None if axis < unknown else size for axis, size in enumerate(x.shape)] for x in inputs]
-    specs = [tf.TensorSpec(shape, x.dtype, f"x{n}") for n, (shape, x) in enumerate(zip(shapes, inputs, strict=True))]
+    specs = [
+        tf.TensorSpec(shape, x.dtype, f"x{n}")
+        for n, (shape, x) in enumerate(zip(shapes, inputs, strict=True))
+    ]
     concrete = tf.function(function).get_concrete_function(*specs)
     frozen = convert_variables_to_constants_v2(concrete, lower_control_flow=lowered)
     # Freezing inlines calls, so a graph without weights is kept as it is.
