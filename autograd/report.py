@@ -1,9 +1,9 @@
 """What a check found, as data, as text and as HTML."""
 
-import html
 from dataclasses import dataclass, field
 
 from samediff.core.errors import SameDiffError
+from samediff.core.markup import table, tag
 from samediff.core.tables import aligned
 
 Position = tuple[int, ...]
@@ -106,18 +106,14 @@ class Report:
         return "\n\n".join(filter(None, [*parts, "\n".join(self.notes)]))
 
     def _repr_html_(self) -> str:
-        escape = html.escape
-        colour = "#2da44e" if self.passed else "#e5534b"
-        parts = [f"<p><b>{escape(self._verdict())}</b></p>"]
+        parts = [tag("p", tag("b", self._verdict()))]
         for heading, *details in (failure.lines() for failure in self.failures):
-            parts.append(f"<p><b>{escape(heading)}</b><br>{'<br>'.join(map(escape, details))}</p>")
-        rows = (
-            "".join(f'<td style="text-align:left">{escape(cell)}</td>' for cell in c.row())
-            for c in self.inputs
-        )
-        parts.append(f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>")
-        parts += [f"<p>{escape(note)}</p>" for note in self.notes]
-        return f'<div style="border-left:4px solid {colour};padding-left:1em">{"".join(parts)}</div>'
+            parts.append(tag("div", tag("b", heading), tag("ul", *(tag("li", line) for line in details))))
+        if self.inputs:
+            parts.append(table([("variable", "result", "left out"), *(check.row() for check in self.inputs)]))
+        parts += [tag("p", note) for note in self.notes]
+        colour = "#2da44e" if self.passed else "#e5534b"
+        return tag("div", *parts, style=f"border-left:4px solid {colour};padding-left:1em")
 
     def _verdict(self) -> str:
         if self.passed:

@@ -1,7 +1,13 @@
+import pydoc
+import re
+import traceback
+
 import pytest
+from IPython.core.completer import provisionalcompleter
 from IPython.core.interactiveshell import InteractiveShell
 
-from samediff import GraphError, ShapeError
+from samediff import GraphError, SameDiff, SameDiffError, ShapeError
+from samediff.evaluation import Evaluation
 
 MODEL = """
 w = sd.var("w", 3.0)
@@ -103,3 +109,69 @@ def test_cells_with_functions_includes_and_dependencies_can_be_run_twice(shell, 
     shell.run_cell(define.format(3)).raise_error()
     assert "Replaced 'call'" in capsys.readouterr().out
     assert "base/loss" not in sd
+
+
+def frames(call):
+    with pytest.raises(SameDiffError) as caught:
+        call()
+    return [frame.filename for frame in traceback.extract_tb(caught.value.__traceback__)]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda sd, x: x @ x,
+        lambda sd, x: x[0, 0, 0],
+        lambda sd, x: x.sum(axis=5),
+        lambda sd, x: x.eval({}),
+        lambda sd, x: x.value,
+        lambda sd, x: sd["missing"],
+        lambda sd, x: sd.nn.softmax(x, bad=1),
+        lambda sd, x: sd.layers.dense(x, 0),
+        lambda sd, x: sd.fit({"x": [[1, 2, 3]]}),
+        lambda sd, x: sd.draw(expand="missing"),
+        lambda sd, x: sd.if_cond(x.sum() > 0, lambda: x @ x, lambda: x),
+        lambda sd, x: SameDiff(seed=-1),
+        lambda sd, x: SameDiff.load(__file__),
+        lambda sd, x: Evaluation().add([5], [[0, 1]]),
+    ],
+)
+def test_tracebacks_hold_only_the_users_lines(sd, call):
+    x = sd.placeholder("x", (None, 3))
+    assert set(frames(lambda: call(sd, x))) == {__file__}
+
+
+def test_a_cells_traceback_ends_at_its_line(shell, capsys):
+    shell.run_cell("a = 1\nsd.reshape(x, (2,))")
+    shown = re.sub(r"\x1b\[[\d;]*m", "", capsys.readouterr().out)
+    assert "----> 2 sd.reshape(x, (2,))" in shown
+    assert "File " not in shown
+
+
+def test_help_and_completion(shell):
+    sd = shell.user_ns["sd"]
+    assert "softmax(x, axis=-1, mask=None, *, name=None)" in pydoc.plain(pydoc.render_doc(sd.nn.softmax))
+    assert "sum(axis=None, keepdims=False, *, name=None)" in pydoc.plain(pydoc.render_doc(sd["w"].sum))
+    for typed, expected in (("sd.nn.softmax(x, ax", "axis="), ("sd['lo", "loss"), ("sd.math.cosi", "cosine_")):
+        with provisionalcompleter():
+            assert any(expected in c.text for c in shell.Completer.completions(typed, len(typed)))
+
+
+def test_eager_mode_shows_current_values_and_changes_nothing(sd):
+    sd.eager = {"x": [1, 2]}
+    w = sd.var("w", 3.0)
+    y = sd.placeholder("x", (None,)) * w
+    assert "[3. 6.]" in repr(y)
+    w.value = 4
+    assert "[4. 8.]" in y._repr_html_()
+    assert "made-up 'z'" in repr(y + sd.placeholder("z", (None,)))
+    assert "No example value" in repr(y[sd.constant("far", 7)])
+    noise, twin = sd.random.normal(shape=(2,), name="noise"), sd.dup()
+    assert repr(sd.assign(w, w + 1)).endswith("5.")
+    assert repr(noise) == repr(noise)
+    assert w.value == 4
+    assert (noise.eval() == twin["noise"].eval()).all()
+    sd.eager = False
+    compiled = len(sd.compilations)
+    assert repr(y * 2) == "<SDVariable 'mul_1' float32[?] array>"
+    assert len(sd.compilations) == compiled

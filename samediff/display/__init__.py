@@ -1,1 +1,1 @@
-"""Drawings, plots and tables for notebooks."""
+"""How graphs and results look: tables, charts and drawings, for terminals and notebooks."""

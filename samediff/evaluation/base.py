@@ -8,8 +8,10 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from samediff.core.errors import ArgumentError, FileFormatError, ShapeError
-from samediff.core.tables import aligned
+from samediff.core.markup import Markup, Table, tag
+from samediff.core.tracebacks import short_tracebacks
 from samediff.core.types import NDArray
+from samediff.display.report import as_html, as_text, tables
 from samediff.evaluation.batches import Batch
 
 Totals = dict[str, NDArray]
@@ -23,6 +25,7 @@ class Named(Protocol):
 Name = str | Named | None
 
 
+@short_tracebacks
 class Evaluator(ABC):
     """Compares predictions with labels, one batch at a time.
 
@@ -111,11 +114,15 @@ class Evaluator(ABC):
 
     def stats(self) -> str:
         """The figures, as text to print."""
-        figures = aligned([(name, f"{value:.4g}") for name, value in self._figures().items()])
-        return "\n\n".join([self._title(), figures, *(aligned(table) for table in self._tables())])
+        return as_text(self._title(), [self._overview(), *self._tables()])
 
     def __repr__(self) -> str:
         return self.stats() if self._parts else f"{self._title()}, empty"
+
+    def _repr_html_(self) -> str:
+        if not self._parts:
+            return tag("p", repr(self))
+        return as_html(self._title(), [*tables([self._overview()]), *self._panels()])
 
     @abstractmethod
     def _measure(self, batch: Batch) -> Totals:
@@ -127,8 +134,15 @@ class Evaluator(ABC):
     def _figures(self) -> dict[str, float]:
         return self.scores()
 
-    def _tables(self) -> list[list[list[str]]]:
+    def _overview(self) -> Table:
+        return [("figure", "value"), *((name, figure(value)) for name, value in self._figures().items())]
+
+    def _tables(self) -> list[Table]:
         return []
+
+    def _panels(self) -> list[Markup]:
+        """What a notebook shows beside the figures."""
+        return tables(self._tables())
 
     @property
     def _keeps_rows(self) -> bool:
@@ -170,7 +184,7 @@ class Evaluator(ABC):
     def _names(self, count: int) -> Sequence[str]:
         return self.names or [str(number) for number in range(count)]
 
-    def _table(self, heading: str, columns: Mapping[str, NDArray]) -> list[list[str]]:
+    def _table(self, heading: str, columns: Mapping[str, NDArray]) -> Table:
         """A row for each class or column."""
         names = self._names(len(next(iter(columns.values()))))
         rows = zip(names, *columns.values(), strict=True)
@@ -179,7 +193,7 @@ class Evaluator(ABC):
 
 def figure(value: float) -> str:
     """A count in full, and any other number to four digits."""
-    return f"{int(value):,}" if float(value).is_integer() and abs(value) < 1e15 else f"{value:.4g}"
+    return f"{int(value):,}" if float(value).is_integer() and abs(value) < 1e15 else f"{value:#.4g}".rstrip(".")
 
 
 def _name(what: str, variable: Name) -> str | None:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from samediff.core.errors import RangeError, require_count
+from samediff.core.markup import Markup, Table
 from samediff.core.types import NDArray
+from samediff.display.charts import line_chart
 from samediff.evaluation.base import Evaluator, Name, Totals, figure
 from samediff.evaluation.batches import Batch
 from samediff.evaluation.outcomes import ratio
@@ -86,10 +88,15 @@ class EvaluationCalibration(Evaluator):
             "squared_error": squared_error,
         }
 
-    def _tables(self) -> list[list[list[str]]]:
+    def _tables(self) -> list[Table]:
         rows = [
             [f"{n / self.bins:.3g} to {(n + 1) / self.bins:.3g}", *map(figure, values)]
             for n, values in enumerate(zip(*self.reliability(), strict=True))
             if values[-1]
         ]
         return [[["confidence", "mean", "accuracy", "support"], *rows]]
+
+    def _panels(self) -> list[Markup]:
+        confidence, accuracy, _ = self.reliability()
+        chart = line_chart({"": (confidence, accuracy)}, "confidence", "accuracy", unit=True, diagonal=True)
+        return [chart, *super()._panels()]

@@ -6,7 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from samediff.core.errors import ArgumentError, ShapeError, require_count
+from samediff.core.markup import Markup, Table
 from samediff.core.types import NDArray
+from samediff.display.charts import shaded_matrix
+from samediff.display.report import scrolling, tables
 from samediff.evaluation.base import Evaluator, Name, Totals
 from samediff.evaluation.batches import Batch
 from samediff.evaluation.outcomes import Outcomes, macro, ratio
@@ -39,7 +42,7 @@ class _Decisions(Evaluator):
     def _average(self, values: NDArray) -> float:
         return macro(values)
 
-    def _details(self, heading: str, *figures: str) -> list[list[str]]:
+    def _details(self, heading: str, *figures: str) -> Table:
         outcomes = self.outcomes
         return self._table(heading, {name: getattr(outcomes, name) for name in (*figures, "support")})
 
@@ -155,13 +158,22 @@ class Evaluation(_Decisions):
     def _figures(self) -> dict[str, float]:
         return self.scores() | {"precision": self.precision, "recall": self.recall, "mcc": self.mcc}
 
-    def _tables(self) -> list[list[list[str]]]:
-        tables = [self._details("class", "precision", "recall", "f1")]
+    def _tables(self) -> list[Table]:
+        return [self._details("class", "precision", "recall", "f1"), *self._matrix()]
+
+    def _matrix(self) -> list[Table]:
         count = len(self._totals["actual"])
-        if count <= _PRINTED_CLASSES:
-            table = self._table("", {str(n): column for n, column in enumerate(self.confusion_matrix.T)})
-            tables.append([["actual \\ predicted", *self._names(count)], *table[1:]])
-        return tables
+        if count > _PRINTED_CLASSES:
+            return []
+        _, *rows = self._table("", {str(n): column for n, column in enumerate(self.confusion_matrix.T)})
+        return [[["actual \\ predicted", *self._names(count)], *rows]]
+
+    def _panels(self) -> list[Markup]:
+        details, *matrix = self._tables()
+        return [
+            *tables([details]),
+            *(scrolling(shaded_matrix(rows, self.confusion_matrix), 900) for rows in matrix),
+        ]
 
 
 class EvaluationBinary(_Decisions):
@@ -214,7 +226,7 @@ class EvaluationBinary(_Decisions):
     def _figures(self) -> dict[str, float]:
         return self.scores() | {"precision": self.precision, "recall": self.recall, "mcc": self.mcc}
 
-    def _tables(self) -> list[list[list[str]]]:
+    def _tables(self) -> list[Table]:
         return [self._details("column", "accuracy", "precision", "recall", "f1", "mcc")]
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from samediff.core.markup import Table
 from samediff.core.types import NDArray
 from samediff.evaluation.base import Evaluator, Totals
 from samediff.evaluation.batches import Batch
@@ -94,7 +95,7 @@ class RegressionEvaluation(Evaluator):
     def _figures(self) -> dict[str, float]:
         return {name: macro(values) for name, values in self.per_column.items()}
 
-    def _tables(self) -> list[list[list[str]]]:
+    def _tables(self) -> list[Table]:
         return [self._table("column", self.per_column)] if self._columns > 1 else []
 
 

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from samediff.core.errors import ArgumentError, require_count
+from samediff.core.markup import Markup, Table
 from samediff.core.types import NDArray
+from samediff.display.charts import MAX_LINES, line_chart
 from samediff.evaluation.base import Evaluator, Name, Totals
 from samediff.evaluation.batches import Batch, sigmoid
 from samediff.evaluation.outcomes import macro, ratio
@@ -152,10 +154,21 @@ class ROC(Evaluator):
     def _figures(self) -> dict[str, float]:
         return {name: macro(areas) for name, areas in self._areas().items()}
 
-    def _tables(self) -> list[list[list[str]]]:
+    def _tables(self) -> list[Table]:
         support = self._totals["positives"].sum(axis=1)
         heading = "class" if self._exclusive else "column"
         return [self._table(heading, self._areas() | {"support": support})] if len(support) > 1 else []
+
+    def _panels(self) -> list[Markup]:
+        curves = [self._curve(column) for column in range(len(self._totals["positives"]))[:MAX_LINES]]
+        named = dict(zip(self._names(len(curves)) if curves[1:] else [""], curves, strict=False))
+        roc = {name: (curve.false_positive_rate, curve.recall) for name, curve in named.items()}
+        found = {name: (curve.recall, curve.precision) for name, curve in named.items()}
+        return [
+            line_chart(roc, "false positive rate", "recall", unit=True, diagonal=True),
+            line_chart(found, "recall", "precision", unit=True),
+            *super()._panels(),
+        ]
 
 
 class ROCBinary(ROC):

@@ -1,25 +1,39 @@
 """`SDVariable`, the handle that users build with."""
 
 import functools
-import html
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Concatenate, NoReturn, ParamSpec, Self, TypeVar, cast
+from typing import Any, Concatenate, NamedTuple, NoReturn, ParamSpec, Protocol, Self, TypeVar, cast
 
 import jax
+import numpy as np
 
-from samediff.core.errors import ArgumentError, DTypeError, ShapeError
+from samediff.core.errors import ArgumentError, DTypeError, SameDiffError, ShapeError
+from samediff.core.markup import tag
+from samediff.core.tracebacks import short_tracebacks
 from samediff.core.types import BOOL, FLOATS, INTEGERS, DType, NDArray, Shape
 from samediff.graph.building import record
 from samediff.graph.graph import Graph
 from samediff.graph.nodes import Handle, SameDiffOp, Variable, VariableType
 from samediff.graph.ordering import add_dependency
 from samediff.graph.subscripts import subscript
+from samediff.graph.wording import formula, kind_of
 from samediff.ops import DifferentialFunction
 from samediff.ops.catalogue import binary, bits, linalg, reductions, shapes, unary
 
 P = ParamSpec("P")
 Out = TypeVar("Out")
+
+
+class Example(NamedTuple):
+    """A value that eager mode shows, and the placeholders for which it had no example."""
+
+    value: NDArray
+    made_up: list[str]
+
+
+class _Eager(Protocol):
+    def _example(self, variable: Variable) -> Example | None: ...
 
 
 def handle(graph: Graph, variable: Variable) -> "SDVariable":
@@ -70,6 +84,15 @@ def plain_signature(op_class: Callable[..., Any]) -> inspect.Signature:
     return inspect.Signature([each.replace(annotation=inspect.Parameter.empty) for each in parameters])
 
 
+def document(method: Callable[..., Any], op_class: Callable[..., Any], skip: int = 0) -> None:
+    """Give a method an op's name, docstring and signature for `help()`. `self` stands for `skip` inputs."""
+    owner = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    parameters = list(plain_signature(op_class).parameters.values())
+    vars(method)["__signature__"] = inspect.Signature([owner, *parameters[skip:]])
+    method.__doc__ = op_class.__doc__
+    method.__name__ = method.__qualname__ = vars(op_class)["op_name"]
+
+
 def _method(
     op_class: Callable[Concatenate[Any, P], DifferentialFunction],
 ) -> Callable[Concatenate["SDVariable", P], "SDVariable"]:
@@ -78,8 +101,7 @@ def _method(
     def call(self: "SDVariable", /, *args: P.args, **kwargs: P.kwargs) -> "SDVariable":
         return apply_class(self.graph, op_class, self, *args, **kwargs)
 
-    call.__doc__ = op_class.__doc__
-    vars(call)["__wrapped__"] = op_class  # where help() and notebooks look for the signature
+    document(call, op_class, skip=1)
     return call
 
 
@@ -97,6 +119,7 @@ def _logical_or_bitwise(
     )
 
 
+@short_tracebacks
 class SDVariable(Handle):
     """A value in a graph: a placeholder, a stored variable or constant, or the output of an op.
 
@@ -274,10 +297,25 @@ class SDVariable(Handle):
     __array_function__ = __array__
 
     def __repr__(self) -> str:
-        return f"<SDVariable {self.name!r} {self.node.type} {self.variable_type}>"
+        return "\n".join(
+            [f"<SDVariable {self.name!r} {self.node.type} {self.variable_type}>", *self._values()]
+        )
 
     def _repr_html_(self) -> str:
-        return f"<code><b>{html.escape(self.name)}</b> {self.node.type} {self.variable_type}</code>"
+        source = f"= {formula(self.producer)}" if self.producer else kind_of(self.node)
+        heading = tag("code", tag("b", self.name), f" {self.node.type} {source}")
+        return tag("div", heading, *(tag("pre", text, style="margin:4px 0") for text in self._values()))
+
+    def _values(self) -> list[str]:
+        """What eager mode shows. Looking at a variable never raises."""
+        try:
+            example = cast(_Eager, self.graph.owner)._example(self.node)
+        except SameDiffError as error:
+            return [f"No example value. {error}"]
+        if example is None:
+            return []
+        text = np.array2string(example.value, 100, precision=4, threshold=60, edgeitems=3)
+        return [text + (f"\nfor made-up {', '.join(map(repr, example.made_up))}" if example.made_up else "")]
 
 
 def _is_no_operand(value: Any) -> bool:

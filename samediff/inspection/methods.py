@@ -1,16 +1,25 @@
-"""The methods of `sd` that look at what is compiled."""
+"""The methods of `sd` that look at the graph, and at what is compiled."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
 from samediff.compiler.compilations import Compilation
 from samediff.compiler.session import Session
-from samediff.core.errors import require_count
+from samediff.core.errors import ArgumentError, DTypeError, GraphError, require_count
+from samediff.display.diagram import MAX_BOXES, Diagram
+from samediff.display.drawing import Drawing
+from samediff.graph.graph import require_float
 from samediff.graph.nodes import Variable
-from samediff.graph.variable import SDVariable
+from samediff.graph.variable import Example, SDVariable
+from samediff.graph.wording import totals
+from samediff.inspection import overlays
+from samediff.inspection.examples import example
 from samediff.inspection.jobs import Job, output_job, training_job
 from samediff.inspection.plan import Plan
 from samediff.inspection.profile import Profile
+from samediff.storage.container import FilePath
 from samediff.training.state import TrainingState
 
 _Outputs: TypeAlias = str | SDVariable | Sequence[str | SDVariable]
@@ -21,10 +30,80 @@ class Inspecting:
 
     _session: Session
     _training: TrainingState
+    _examples: dict[str, Any] | None = None
 
     if TYPE_CHECKING:
 
         def _resolve(self, references: Iterable[_Outputs]) -> tuple[Variable, ...]: ...
+
+    def draw(
+        self,
+        path: FilePath | None = None,
+        *,
+        expand: str | Sequence[str] = (),
+        max_boxes: int | None = MAX_BOXES,
+        gradients: bool | _Outputs = False,
+        fusion: Plan | None = None,
+        profile: Profile | None = None,
+    ) -> Drawing:
+        """A picture of the graph, which is also written to `path` if that is given: .svg, .html or .dot.
+
+        Scopes are opened while there are at most `max_boxes` boxes (None opens all), and those that lead to
+        the scopes or ops in `expand` always are. `gradients` adds the backward graph of the loss, for the
+        trainable variables or for those named. `fusion`, from `explain`, shows which ops share a kernel, and
+        `profile` where the time goes.
+        """
+        graph = self._session.graph
+        if max_boxes is not None:
+            require_count("max_boxes", max_boxes)
+        if (
+            not isinstance(fusion, Plan | None)
+            or not isinstance(profile, Profile | None)
+            or (fusion and profile)
+        ):
+            raise ArgumentError("Pass either fusion=sd.explain(feeds) or profile=sd.profile(feeds).")
+        if gradients is True and not graph.trainable():
+            raise GraphError("The graph has no trainable variable. Name others, as in gradients='x'.")
+        if isinstance(gradients, bool):
+            is_step = (fusion and fusion.has_backward) or (profile and profile.backward)
+            targets = graph.trainable() if gradients or is_step else ()
+        else:
+            targets = self._resolve([gradients])
+        for target in targets:
+            require_float(target, "have a gradient")
+        diagram = Diagram(graph, targets, [expand] if isinstance(expand, str) else expand, max_boxes)
+        caption = totals(graph)
+        if fusion:
+            caption = overlays.show_kernels(diagram, fusion)
+        if profile:
+            caption = overlays.show_times(diagram, profile)
+        drawing = Drawing(diagram, caption)
+        if path is not None:
+            drawing.save(path)
+        return drawing
+
+    @property
+    def eager(self) -> bool:
+        """Whether variables show example values when they are displayed.
+
+        Set it to feeds, which may name placeholders that are still to come, or to True for made-up ones.
+        """
+        return self._examples is not None
+
+    @eager.setter
+    def eager(self, examples: bool | Mapping[Any, Any]) -> None:
+        if isinstance(examples, bool):
+            self._examples = {} if examples else None
+        elif hasattr(examples, "items"):
+            self._examples = {getattr(key, "name", key): np.array(value) for key, value in examples.items()}
+        else:
+            raise DTypeError("eager must be True, False, or example feeds such as {'x': X[:2]}.")
+
+    def _example(self, variable: Variable) -> Example | None:
+        return None if self._examples is None else example(self._session, variable, self._examples)
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return [v.name for v in self._session.graph.names.variables() if not v.literal]
 
     def explain(self, feeds: Mapping[Any, Any] | None, *outputs: _Outputs, training: bool = False) -> Plan:
         """The rewrites, kernels, FLOPs and memory of the program that `output` runs for these arguments.

@@ -2,8 +2,9 @@
 
 import jax
 
+from samediff.core.markup import Table
+from samediff.display.report import Report, in_bytes
 from samediff.inspection.jobs import Job, Segment
-from samediff.inspection.report import Report, Table
 
 
 class Plan(Report):
@@ -16,7 +17,7 @@ class Plan(Report):
 
     def __init__(self, job: Job) -> None:
         programs = [part.compiled for part in job.parts if isinstance(part, Segment)]
-        self._title = job.title
+        self.title = job.title
         self._texts = [program.as_text() or "" for program in programs]
         self.segments = len(programs)
         self.kernels = [kernel for text in self._texts for kernel in job.attribution.kernels(text)]
@@ -25,6 +26,11 @@ class Plan(Report):
         self.flops = sum(map(_flops, programs))
         self.peak_memory, self.temporary_memory = map(max, zip((0, 0), *map(_memory, programs), strict=True))
 
+    @property
+    def has_backward(self) -> bool:
+        """Whether it includes the backward pass of a training step."""
+        return any(account.phase == "backward" for kernel in self.kernels for account, _ in kernel.shares)
+
     def hlo(self) -> str:
         """The text of the optimised program; with several segments, one after another."""
         return "\n".join(self._texts)
@@ -32,15 +38,19 @@ class Plan(Report):
     def _heading(self) -> str:
         segments = f" in {self.segments} segments" if self.segments > 1 else ""
         return (
-            f"{self._title}: {len(self.kernels):,} kernels{segments}, {self.flops:,} FLOPs (a loop's body "
-            f"counts once), peak memory {self.peak_memory:,} bytes ({self.temporary_memory:,} temporary)"
+            f"{self.title}: {len(self.kernels):,} kernels{segments}, {self.flops:,} FLOPs (a loop's body "
+            f"counts once), peak memory {in_bytes(self.peak_memory)} "
+            f"({in_bytes(self.temporary_memory)} temporary)"
         )
 
     def _tables(self) -> list[Table]:
         return [
             [("rewrite", "replaces"), *((rule, ", ".join(names)) for rule, names in self.rewrites)],
             [("tuned lowering", "op"), *((chosen, name) for name, chosen in self.tuned.items())],
-            [("kernel", "result", "ops"), *((k.name, k.result, k.label) for k in self.kernels)],
+            [
+                ("", "kernel", "result", "ops"),
+                *((str(n), k.name, k.result, k.label) for n, k in enumerate(self.kernels, 1)),
+            ],
         ]
 
 

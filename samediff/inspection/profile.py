@@ -5,11 +5,12 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from samediff.core.markup import Table
+from samediff.display.report import Report
 from samediff.inspection import hlo
 from samediff.inspection.jobs import HostStep, Job
 from samediff.inspection.kernels import Account, Kernel
 from samediff.inspection.recording import Span, record, timed, without_overlap
-from samediff.inspection.report import Report, Table
 from samediff.storage.container import FilePath
 
 _ROWS_SHOWN = 25
@@ -38,7 +39,7 @@ class Profile(Report):
     """
 
     def __init__(self, job: Job, runs: int) -> None:
-        self._title = job.title
+        self.title = job.title
         self.runs = runs
         self.seconds = 0.0
         self.kernels: list[KernelTime] = []
@@ -69,7 +70,7 @@ class Profile(Report):
     def save_trace(self, path: FilePath) -> None:
         """Write every run of every kernel in Chrome's JSON trace format, which ui.perfetto.dev opens."""
         events: list[dict[str, Any]] = [
-            {"ph": "M", "pid": 1, "name": "process_name", "args": {"name": self._title}}
+            {"ph": "M", "pid": 1, "name": "process_name", "args": {"name": self.title}}
         ]
         # The spans of one track must not overlap, so kernels that run side by side get one each.
         free_from: list[float] = []
@@ -106,9 +107,7 @@ class Profile(Report):
             "other": self.other,
         }
         parts = ", ".join(f"{name} {_ms(seconds)}" for name, seconds in totals.items() if seconds)
-        return (
-            f"{self._title}: {_ms(self.seconds)} ms, the mean of {self.runs} runs ({parts or 'no kernels'})"
-        )
+        return f"{self.title}: {_ms(self.seconds)} ms, the mean of {self.runs} runs ({parts or 'no kernels'})"
 
     def _tables(self) -> list[Table]:
         ops = [(_ms(sum(times)), *map(_ms, times), name) for name, times in self.ops.items()]

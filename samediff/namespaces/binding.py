@@ -5,8 +5,9 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from samediff.core.tracebacks import short_tracebacks
 from samediff.graph.graph import Graph
-from samediff.graph.variable import apply_class, plain_signature
+from samediff.graph.variable import apply_class, document
 from samediff.ops import DifferentialFunction
 
 P = ParamSpec("P")
@@ -19,6 +20,9 @@ class Namespace:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
 
+    def __init_subclass__(cls) -> None:
+        short_tracebacks(cls)
+
 
 def method(op_class: Callable[P, DifferentialFunction[Out]]) -> Callable[Concatenate[Namespace, P], Out]:
     """A namespace method with the signature and the docstring of an op class."""
@@ -26,9 +30,7 @@ def method(op_class: Callable[P, DifferentialFunction[Out]]) -> Callable[Concate
     def call(self: Namespace, /, *args: P.args, **kwargs: P.kwargs) -> Out:
         return apply_class(self._graph, op_class, *args, **kwargs)
 
-    owner = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
-    vars(call)["__signature__"] = inspect.Signature([owner, *plain_signature(op_class).parameters.values()])
-    call.__doc__, call.__name__ = op_class.__doc__, vars(op_class)["op_name"]
+    document(call, op_class)
     return call
 
 
