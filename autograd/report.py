@@ -106,9 +106,11 @@ class Report:
         return "\n\n".join(filter(None, [*parts, "\n".join(self.notes)]))
 
     def _repr_html_(self) -> str:
-        parts = [tag("p", tag("b", self._verdict()))]
+        parts = [tag("p", tag("strong", self._verdict()))]
         for heading, *details in (failure.lines() for failure in self.failures):
-            parts.append(tag("div", tag("b", heading), tag("ul", *(tag("li", line) for line in details))))
+            parts.append(
+                tag("div", tag("strong", heading), tag("ul", *(tag("li", line) for line in details)))
+            )
         if self.inputs:
             parts.append(table([("variable", "result", "left out"), *(check.row() for check in self.inputs)]))
         parts += [tag("p", note) for note in self.notes]

@@ -40,7 +40,9 @@ def blocks(count, depth):
 def boxes(drawing):
     """The lines and the rectangle of each box in the picture."""
     groups = (g for g in ElementTree.fromstring(drawing.svg).iter(f"{SVG}g") if g.get("text-anchor"))
-    return [([text.text for text in g.findall(f"{SVG}text")], g.findall(f"{SVG}rect")[-1].attrib) for g in groups]
+    return [
+        ([text.text for text in g.findall(f"{SVG}text")], g.findall(f"{SVG}rect")[-1].attrib) for g in groups
+    ]
 
 
 def titles(drawing):
@@ -49,8 +51,8 @@ def titles(drawing):
 
 def arrows(drawing):
     """As Graphviz reads them from the DOT text."""
-    found = set()
-    for edge in pygraphviz.AGraph(string=drawing.dot).edges():
+    found, graph = set(), pygraphviz.AGraph(string=drawing.dot)
+    for edge in graph.edges():
         ends = tuple(node.attr["label"].split("\\n")[0] for node in edge)
         found.add(ends[::-1] if edge.attr["dir"] == "back" else ends)
     return found
@@ -110,6 +112,12 @@ def test_weights_go_with_the_ops_that_use_them(sd):
     weights = sd.constant("onnx::MatMul_7", np.ones((4, 5), "float32"))
     sd.mmul(sd.placeholder("x", (None, 4)), weights, name="/encoder/MatMul")
     assert ["encoder", "1 op, 20 constants"] in [lines for lines, _ in boxes(sd.draw(max_boxes=1))]
+
+
+def test_an_unnamed_op_between_ops_of_one_scope_is_drawn_in_it(sd):
+    first = sd.math.exp(sd.placeholder("x", ()) * 2, name="block/first")
+    sd.math.exp(sd.math.sin(sd.math.cos(first)), name="block/last") + 1
+    assert sorted(titles(sd.draw(max_boxes=1))) == ["add", "block", "mul", "x"]
 
 
 def test_loops_fused_ops_and_control_dependencies(sd):
@@ -190,7 +198,9 @@ def test_evaluations_show_their_matrix_and_curves():
     assert "empty" in ROC()._repr_html_()
 
 
-@pytest.mark.parametrize("ys", [[], [3.0], [0, 0], [1, np.nan, 2], [1e3, 1, 1e-9], [-5e8, 2e9], [1, 1 + 1e-12]])
+@pytest.mark.parametrize(
+    "ys", [[], [3.0], [0, 0], [1, np.nan, 2], [1e3, 1, 1e-9], [-5e8, 2e9], [1, 1 + 1e-12]]
+)
 def test_a_chart_holds_all_its_points(ys):
     chart = line_chart({"loss": (range(len(ys)), ys)}, "epoch", "loss")
     image = ElementTree.fromstring(re.search("<svg.*</svg>", chart)[0])

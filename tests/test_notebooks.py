@@ -120,7 +120,7 @@ def frames(call):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda sd, x: x @ x,
+        lambda sd, x: x @ x[0, :2],
         lambda sd, x: x[0, 0, 0],
         lambda sd, x: x.sum(axis=5),
         lambda sd, x: x.eval({}),
@@ -130,7 +130,7 @@ def frames(call):
         lambda sd, x: sd.layers.dense(x, 0),
         lambda sd, x: sd.fit({"x": [[1, 2, 3]]}),
         lambda sd, x: sd.draw(expand="missing"),
-        lambda sd, x: sd.if_cond(x.sum() > 0, lambda: x @ x, lambda: x),
+        lambda sd, x: sd.if_cond(x.sum() > 0, lambda: x @ x[0, :2], lambda: x),
         lambda sd, x: SameDiff(seed=-1),
         lambda sd, x: SameDiff.load(__file__),
         lambda sd, x: Evaluation().add([5], [[0, 1]]),
@@ -152,7 +152,11 @@ def test_help_and_completion(shell):
     sd = shell.user_ns["sd"]
     assert "softmax(x, axis=-1, mask=None, *, name=None)" in pydoc.plain(pydoc.render_doc(sd.nn.softmax))
     assert "sum(axis=None, keepdims=False, *, name=None)" in pydoc.plain(pydoc.render_doc(sd["w"].sum))
-    for typed, expected in (("sd.nn.softmax(x, ax", "axis="), ("sd['lo", "loss"), ("sd.math.cosi", "cosine_")):
+    for typed, expected in (
+        ("sd.nn.softmax(x, ax", "axis="),
+        ("sd['lo", "loss"),
+        ("sd.math.cosi", "cosine_"),
+    ):
         with provisionalcompleter():
             assert any(expected in c.text for c in shell.Completer.completions(typed, len(typed)))
 

@@ -10,7 +10,18 @@ from samediff.core.markup import Markup, Table, table, tag
 from samediff.core.types import NDArray
 from samediff.display import svg
 
-_COLOURS = ("#3b8ae6", "#e8802a", "#2fa566", "#e0565b", "#9d74dc", "#b0835a", "#d96bb5", "#a3a020", "#1fa9b8", svg.GREY)
+_COLOURS = (
+    "#3b8ae6",
+    "#e8802a",
+    "#2fa566",
+    "#e0565b",
+    "#9d74dc",
+    "#b0835a",
+    "#d96bb5",
+    "#a3a020",
+    "#1fa9b8",
+    svg.GREY,
+)
 MAX_LINES = len(_COLOURS)
 _LEFT, _TOP, _WIDTH, _HEIGHT, _LINE = 56, 24, 250, 180, 15
 

@@ -69,7 +69,7 @@ class Drawing:
         for scope in sorted(self._diagram.folded, key=lambda scope: -len(list(scope.items())))[:1]:
             name = scope.name or next(scope.items()).name
             hint = [". To open a folded scope: ", tag("code", f"sd.draw(expand={name!r})")]
-        return tag("p", tag("b", self._caption), *hint)
+        return tag("p", tag("strong", self._caption), *hint)
 
 
 def _rectangle(place: Rectangle, **look: object) -> Markup:

@@ -40,7 +40,7 @@ def as_text(heading: str, shown: Iterable[Table]) -> str:
 def as_html(heading: str, panels: Iterable[Markup]) -> Markup:
     """A heading over panels, which stand side by side as far as there is room."""
     style = "display:inline-block;vertical-align:top;margin:0 24px 8px 0;max-width:100%"
-    return tag("div", tag("p", tag("b", heading)), *(tag("div", panel, style=style) for panel in panels))
+    return tag("div", tag("p", tag("strong", heading)), *(tag("div", panel, style=style) for panel in panels))
 
 
 def tables(shown: Iterable[Table]) -> list[Markup]:

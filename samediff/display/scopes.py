@@ -4,7 +4,7 @@ import collections
 import itertools
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -87,6 +87,7 @@ def _paths(ops: Sequence[SameDiffOp], sources: Sequence[Variable]) -> dict[Item,
             users[item_of(variable)].append(op)
         if op.region:
             fused[op.region].append(op)
+    _draw_in_strays(ops, paths, users)
     for region, members in fused.items():
         paths |= dict.fromkeys(members, (*_shared(paths[op] for op in members), region))
     with_ops = {paths[op][:end] for op in ops for end in range(1, len(paths[op]) + 1)}
@@ -99,13 +100,31 @@ def _paths(ops: Sequence[SameDiffOp], sources: Sequence[Variable]) -> dict[Item,
     return paths
 
 
+def _draw_in_strays(
+    ops: Sequence[SameDiffOp], paths: dict[Item, _Path], users: Mapping[Item, list[SameDiffOp]]
+) -> None:
+    """Move each unnamed op that lies between ops of one scope into it. Importers add many such ops."""
+    strays = [op for op in ops if op.outputs[0].generated_name]
+    behind: dict[Item, list[_Path]] = {op: [paths[op]] for op in ops}
+    ahead = dict(behind)
+    for op in strays:
+        inputs = (item_of(v) for v in op.inputs if v.value is None)
+        found = [path for item in inputs for path in behind.get(item, [()])]
+        behind[op] = [_shared(found)] if found else []
+    for op in reversed(strays):
+        ahead[op] = [_shared(ahead[user][0] for user in users[op])]
+        between = _shared(behind[op] + ahead[op])
+        if between[: len(paths[op])] == paths[op]:
+            paths[op] = between
+
+
 def _shared(paths: Iterable[_Path]) -> _Path:
     columns = zip(*paths, strict=False)
     return tuple(column[0] for column in itertools.takewhile(lambda parts: len(set(parts)) == 1, columns))
 
 
 def open_scopes(root: Scope, expand: Collection[str], max_boxes: int | None) -> set[Scope]:
-    """The scopes to open: those that lead to `expand`, and then as many as fit, from the outside in."""
+    """The scopes to open: those that lead to `expand`, and then as many as fit, the largest first."""
     if max_boxes is None:
         return set(root.scopes())
     wanted = _named(root, expand)
@@ -119,20 +138,24 @@ def open_scopes(root: Scope, expand: Collection[str], max_boxes: int | None) -> 
             opened.add(scope)
             boxes += len(scope.children) - 1
             waiting += _inner([scope])
-    level = [scope for scope in _inner(s for s in root.scopes() if s in opened) if scope not in opened]
-    while level:
-        # Scopes whose names differ only in their numbers open together or not at all.
-        alike: dict[str, list[Scope]] = collections.defaultdict(list)
-        for scope in level:
-            alike[re.sub(r"_?\d+", "", scope.name)].append(scope)
-        level = []
-        for group in sorted(alike.values(), key=lambda group: -sum(len(list(s.items())) for s in group)):
-            added = sum(len(scope.children) - 1 for scope in group)
-            if not added or boxes + added <= max_boxes:
-                opened.update(group)
-                boxes += added
-                level += _inner(group)
+    groups = _alike(each for each in _inner(s for s in root.scopes() if s in opened) if each not in opened)
+    while groups:
+        groups.sort(key=lambda group: group[0])
+        _, group = groups.pop()
+        added = sum(len(scope.children) - 1 for scope in group)
+        if not added or boxes + added <= max_boxes:
+            opened.update(group)
+            boxes += added
+            groups += _alike(_inner(group))
     return opened
+
+
+def _alike(scopes: Iterable[Scope]) -> list[tuple[int, list[Scope]]]:
+    """Groups of scopes whose names differ only in their numbers, which open together, with their sizes."""
+    groups: dict[str, list[Scope]] = collections.defaultdict(list)
+    for scope in scopes:
+        groups[re.sub(r"_?\d+", "", scope.name)].append(scope)
+    return [(sum(1 for scope in group for _ in scope.items()), group) for group in groups.values()]
 
 
 def _inner(scopes: Iterable[Scope]) -> list[Scope]:

@@ -193,7 +193,9 @@ class Evaluator(ABC):
 
 def figure(value: float) -> str:
     """A count in full, and any other number to four digits."""
-    return f"{int(value):,}" if float(value).is_integer() and abs(value) < 1e15 else f"{value:#.4g}".rstrip(".")
+    return (
+        f"{int(value):,}" if float(value).is_integer() and abs(value) < 1e15 else f"{value:#.4g}".rstrip(".")
+    )
 
 
 def _name(what: str, variable: Name) -> str | None:

@@ -303,7 +303,7 @@ class SDVariable(Handle):
 
     def _repr_html_(self) -> str:
         source = f"= {formula(self.producer)}" if self.producer else kind_of(self.node)
-        heading = tag("code", tag("b", self.name), f" {self.node.type} {source}")
+        heading = tag("code", tag("strong", self.name), f" {self.node.type} {source}")
         return tag("div", heading, *(tag("pre", text, style="margin:4px 0") for text in self._values()))
 
     def _values(self) -> list[str]:
