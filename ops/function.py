@@ -69,6 +69,8 @@ class DifferentialFunction(_Dataclass, Generic[Out]):
     # Half-precision inputs are computed in float32, and the results rounded once. An op that only repeats
     # elements needs this too, because its gradient adds them up.
     accumulates: ClassVar[bool] = False
+    # In mixed precision, its float32 inputs are rounded to bfloat16, and its results widened again.
+    multiplies_matrices: ClassVar[bool] = False
     # The input fields whose stored values the op may replace, through `ctx.store`.
     writes: ClassVar[tuple[str, ...]] = ()
     # The input fields that no gradient flows back to.

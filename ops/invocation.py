@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from samediff.core import xla
 from samediff.core.errors import DTypeError, GraphError, ShapeError
 from samediff.core.types import FLOAT32, FLOATS, HALVES, is_wide
 from samediff.ops.context import Context, Effects
@@ -40,7 +41,10 @@ class Invocation:
         self.half = next((dtype for dtype in dtypes if dtype in HALVES), None) if op.accumulates else None
         self.wide = any(map(is_wide, dtypes))
         self.has_float64 = np.float64 in dtypes
-        self.op = op.tuned(ctx.platform, *op.arguments(inputs)) if ctx.platform else op
+        self.is_mixed = (
+            op.multiplies_matrices and self.dtype == FLOAT32 and xla.current_precision() == "bfloat16"
+        )
+        self.op = op.tuned(ctx.platform, *op.arguments(inputs)) if ctx.platform and not self.is_mixed else op
 
     def run(self) -> Arrays:
         """The op's outputs. Its checks and stores go to the context."""
@@ -148,6 +152,8 @@ class Invocation:
         if kind is Kind.STATIC:
             return as_tuples(np.asarray(value).tolist())
         dtype = self.dtype if kind in PROMOTED else value.dtype
+        if self.is_mixed and dtype == FLOAT32:
+            return jnp.asarray(value, jnp.bfloat16)
         return jnp.asarray(value, FLOAT32 if self.half is not None and dtype in HALVES else dtype)
 
     def _outputs(self, result: Any) -> Arrays:
@@ -161,6 +167,8 @@ class Invocation:
         dtype: Any = output.dtype
         if self.half is not None and dtype == FLOAT32:
             dtype = self.half
+        elif self.is_mixed and dtype == jnp.bfloat16:
+            dtype = FLOAT32
         elif dtype == np.float64 and not self.has_float64:
             dtype = FLOAT32  # only an int64 input had 64 bits turned on
         # A weakly typed result, such as jnp.where(c, 1.0, 0.0), would take the dtype of what it meets next.

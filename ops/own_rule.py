@@ -19,6 +19,7 @@ def run_with_own_rule(invocation: Invocation) -> Arrays:
     op, ctx = invocation.op, invocation.ctx
     if not (op.defines("gradient") or op.defines("vjp")):
         return invocation.run()
+    precision = xla.current_precision()  # JAX may trace the rules later, under its caller's settings
 
     def again(inputs: Sequence[Any], words: Any) -> Invocation:
         inputs = [old if new is None else new for old, new in zip(invocation.inputs, inputs, strict=True)]
@@ -26,8 +27,9 @@ def run_with_own_rule(invocation: Invocation) -> Arrays:
 
     @jax.custom_vjp
     def call(inputs: list[Any], words: Any) -> tuple[Arrays, Effects]:
-        inner = again(inputs, words)
-        outputs = inner.run()
+        with xla.tracing(invocation.wide, precision):
+            inner = again(inputs, words)
+            outputs = inner.run()
         ctx.random.used |= inner.ctx.random.used
         return outputs, inner.ctx.effects
 
@@ -42,7 +44,7 @@ def run_with_own_rule(invocation: Invocation) -> Arrays:
         inputs, words, outputs, needs = saved
         pairs = zip(grads[0], outputs, strict=True)
         given = [None if isinstance(g, SymbolicZero) or out.dtype not in FLOATS else g for g, out in pairs]
-        with xla.tracing(invocation.wide):
+        with xla.tracing(invocation.wide, precision):
             return again(inputs, words).gradients(outputs, given, [need is not None for need in needs]), None
 
     call.defvjp(forward, backward, symbolic_zeros=True)

@@ -18,6 +18,7 @@ from samediff.control_flow import building
 from samediff.control_flow.functions import GraphFunction, define_function
 from samediff.core.errors import ArgumentError, DTypeError, GraphError, require_count
 from samediff.core.types import NDArray, ShapeLike, TensorType
+from samediff.core.xla import Machine
 from samediff.graph import fusion, sources, transforms
 from samediff.graph.copying import duplicate, empty_like
 from samediff.graph.graph import Graph
@@ -33,8 +34,8 @@ from samediff.ops import DifferentialFunction, GridOp
 from samediff.ops.batching import ShapedLike
 from samediff.storage.codec import decode_graph, encode_graph
 from samediff.storage.container import FilePath, read_file, write_file
-from samediff.training import History, TrainingConfig
-from samediff.training.fit import fit
+from samediff.training.methods import Training
+from samediff.training.saved import decode_training, encode_training
 from samediff.training.state import TrainingState
 
 Out = TypeVar("Out")
@@ -43,18 +44,31 @@ References: TypeAlias = Reference | Sequence[Reference]
 Feeds: TypeAlias = Mapping[Any, Any] | None
 
 
-class SameDiff(namespaces.BaseOps, Inspecting):
+class SameDiff(namespaces.BaseOps, Training, Inspecting):
     """A graph of named variables: define it, then run, differentiate, train and save it.
 
     `seed` fixes initial weights, shuffling and dropout; without one, a new seed is drawn.
     `allow_helpers=False` turns off the rewrites and lowerings that exist only for speed.
+    `device` is "cpu", "gpu", "tpu", one such as "gpu:1", or one of JAX's; None leaves the choice to JAX.
+    `precision` is that of products of float32 matrices: "float32", "tf32" or "bfloat16".
+    `eager=True`, or example feeds, makes variables show example values when they are displayed.
     """
 
-    def __init__(self, seed: int | None = None, *, allow_helpers: bool = True) -> None:
+    def __init__(
+        self,
+        seed: int | None = None,
+        *,
+        allow_helpers: bool = True,
+        device: Any = None,
+        precision: str = "float32",
+        eager: bool | Mapping[Any, Any] = False,
+    ) -> None:
         if seed is not None:
             require_count("seed", seed, minimum=0)
-        graph = Graph(Randomness(secrets.randbits(63) if seed is None else int(seed)))
+        machine = Machine().with_device(device).with_precision(precision)
+        graph = Graph(Randomness(secrets.randbits(63) if seed is None else int(seed)), machine)
         self._attach(graph, TrainingState(), allow_helpers)
+        self.eager = eager
 
     def _attach(self, graph: Graph, training: TrainingState, allow_helpers: bool) -> "SameDiff":
         graph.owner = self
@@ -298,6 +312,27 @@ class SameDiff(namespaces.BaseOps, Inspecting):
     def allow_helpers(self, allowed: bool) -> None:
         self._session.allow_helpers = allowed
 
+    @property
+    def device(self) -> Any:
+        """The device of JAX's that holds the weights and runs the graph. Setting it moves the model."""
+        machine = self._graph.machine
+        return machine.device or jax.local_devices(backend=machine.platform())[0]
+
+    @device.setter
+    def device(self, device: Any) -> None:
+        self._graph.move(self._graph.machine.with_device(device))
+        with self._graph.machine.placing():
+            self._training.move()
+
+    @property
+    def precision(self) -> str:
+        """How finely float32 matrices are multiplied. It can be changed at any time, and is saved."""
+        return self._graph.machine.precision
+
+    @precision.setter
+    def precision(self, precision: str) -> None:
+        self._graph.machine = self._graph.machine.with_precision(precision)
+
     def summary(self) -> str:
         """A table of the variables and the ops that compute them."""
         return summary.summary_text(self._graph)
@@ -343,57 +378,25 @@ class SameDiff(namespaces.BaseOps, Inspecting):
         `params` holds the trainable variables; other stored values are fixed as they are now. Nothing is
         stored, and a failed range check makes the float outputs NaN instead of raising.
         """
-        return export.to_jax(self._resolve([inputs]), self._resolve([outputs]), training)
-
-    # Training
-
-    @property
-    def training_config(self) -> TrainingConfig | None:
-        """What `set_training_config` was last given."""
-        return self._training.config
-
-    def set_training_config(self, config: TrainingConfig) -> None:
-        """Say how to train. An updater of the same class as before goes on from its state."""
-        if not isinstance(config, TrainingConfig):
-            raise DTypeError(f"Expected one such as TrainingConfig(updater=Adam(1e-3)), but got {config!r}.")
-        self._training.configure(config)
-
-    def fit(
-        self,
-        data: Feeds,
-        epochs: int = 1,
-        batch_size: int = 32,
-        *,
-        shuffle: bool = True,
-        progress: bool = True,
-    ) -> History:
-        """Train on `data`, which maps placeholders to arrays with one example in each row."""
-        return fit(
-            self._session,
-            self._training,
-            data,
-            epochs=epochs,
-            batch_size=batch_size,
-            shuffle=shuffle,
-            progress=progress,
-        )
+        return export.to_jax(self._resolve([inputs]), self._resolve([outputs]), training, self.precision)
 
     # Saving and copying
 
     def save(self, path: FilePath) -> None:
         """Write the graph, its values and its training state to one file, whole or not at all."""
         graph, values = encode_graph(self._graph)
-        training, states = self._training.encode(self._graph)
+        training, states = encode_training(self._training, self._graph)
         write_file(
             path, graph | {"training": training, "allow_helpers": bool(self.allow_helpers)}, values | states
         )
 
     @classmethod
-    def load(cls, path: FilePath) -> "SameDiff":
+    def load(cls, path: FilePath, *, device: Any = None) -> "SameDiff":
         """Read a file that `save` wrote. Nothing in it is run or imported."""
-        with read_file(path) as (document, arrays):
-            graph = decode_graph(document, arrays)
-            training = TrainingState.decode(document["training"], arrays, graph)
+        machine = Machine().with_device(device)
+        with read_file(path) as (document, arrays), machine.placing():
+            graph = decode_graph(document, arrays, machine)
+            training = decode_training(document["training"], arrays, graph)
             return cls.__new__(cls)._attach(graph, training, bool(document["allow_helpers"]))
 
     def dup(self) -> "SameDiff":

@@ -110,7 +110,7 @@ def test_the_step_is_compiled_twice_at_most(compilations):
 def test_going_on_is_exact_however_the_run_is_cut(tmp_path, monkeypatch):
     whole, cut = classifier(), classifier()
     expected = fit(whole, epochs=4).loss
-    monkeypatch.setattr(loop, "_CALL_SECONDS", 0)
+    monkeypatch.setattr(loop, "CALL_SECONDS", 0)
     losses = fit(cut).loss
     cut.save(tmp_path / "model")
     cut = SameDiff.load(tmp_path / "model")
@@ -170,12 +170,6 @@ def test_an_unfrozen_layer_starts_its_own_adam():
         ({"x": X[:0], "y": Y[:0]}, {}, ShapeError, "no examples"),
         ({"x": X, "y": np.r_[Y[:49], 4]}, {}, RangeError, "label 4 is out of range for size 4"),
         ({"x": X, "y": np.r_[Y[:30], -1, Y[31:]]}, {"shuffle": False}, RangeError, r"(?s)label -1.*step 4"),
-        (
-            {"x": np.r_[X[:41], [[0, np.nan, 0]], X[42:]], "y": Y},
-            {},
-            NonFiniteError,
-            r"'x'.* nan at \[41, 1\]",
-        ),
         (DATA, {"batch_size": 0}, ArgumentError, "batch_size"),
     ],
 )
@@ -185,6 +179,14 @@ def test_bad_data_changes_nothing(data, options, error, words):
         fit(sd, data, epochs=2, **options)
     assert stored(sd) == stored(untouched)
     assert fit(sd).loss == fit(untouched).loss
+
+
+def test_a_nan_in_the_data_is_located_and_the_steps_before_it_are_kept():
+    sd, expected = classifier(), classifier()
+    with pytest.raises(NonFiniteError, match=r"(?s)'x'.* nan at \[41, 1\].*step 6"):
+        fit(sd, {"x": np.r_[X[:41], [[0, np.nan, 0]], X[42:]], "y": Y}, shuffle=False)
+    fit(expected, shuffle=False, max_steps=5)
+    assert stored(sd) == stored(expected)
 
 
 def test_labels_never_broadcast(sd):
@@ -246,7 +248,7 @@ def test_ctrl_c_keeps_the_last_finished_step(sd, monkeypatch, request):
             signal.raise_signal(signal.SIGINT)
         return launches[-1]
 
-    monkeypatch.setattr(loop, "_CALL_SECONDS", 0)
+    monkeypatch.setattr(loop, "CALL_SECONDS", 0)
     monkeypatch.setattr(loop.Loop, "launch", interrupted)
     with pytest.raises(KeyboardInterrupt):
         fit(sd, {"x": np.ones(10)}, batch_size=1)

@@ -82,6 +82,7 @@ class Convolution(Sliding, register=False):
     weights: FloatOperand
     bias: FloatOperand | None = None
 
+    multiplies_matrices = True
     weight_channels: ClassVar[str] = "in, out"
 
     def forward(self, x: Array, weights: Array, bias: Array | None) -> Array:

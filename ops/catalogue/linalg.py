@@ -29,6 +29,8 @@ class Matmul(DifferentialFunction):
     transpose_result: bool = False
     alpha: float = dataclasses.field(default=1.0, kw_only=True)
 
+    multiplies_matrices = True
+
     def forward(self, a: Array, b: Array) -> Array:
         out = _transposed_product(self, a, b)
         out = out.mT if self.transpose_result and out.ndim > 1 else out
@@ -47,6 +49,8 @@ class BatchMmul(DifferentialFunction[tuple["SDVariable", ...]]):
     transpose_a: bool = False
     transpose_b: bool = False
 
+    multiplies_matrices = True
+
     def forward(self, a: Sequence[Array], b: Sequence[Array]) -> tuple[Array, ...]:
         if len(a) != len(b) or not a:
             raise ArgumentError(f"The lists must be equally long and not empty, not {len(a)} and {len(b)}.")
@@ -63,6 +67,8 @@ class TensorMmul(DifferentialFunction):
     a: NumberOperand
     b: NumberOperand
     axes: int | Sequence[int | Sequence[int]] = 2
+
+    multiplies_matrices = True
 
     def forward(self, a: Array, b: Array) -> Array:
         if not isinstance(self.axes, Sequence):
@@ -86,6 +92,7 @@ class Einsum(DifferentialFunction):
     operands: Sequence[NumberOperand]
     equation: str
 
+    multiplies_matrices = True
     accumulates = True
 
     def forward(self, operands: Sequence[Array]) -> Array:
@@ -147,6 +154,8 @@ class Linear(DifferentialFunction):
     x: FloatOperand
     weights: FloatOperand
     bias: FloatOperand | None = None
+
+    multiplies_matrices = True
 
     def forward(self, x: Array, weights: Array, bias: Array | None) -> Array:
         if weights.ndim != 2:

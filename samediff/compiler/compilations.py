@@ -18,6 +18,8 @@ _REASONS = {
     "graph": "graph edited",
     "code": "code of a custom op changed",
     "allow_helpers": "allow_helpers changed",
+    "machine": "other device or precision",
+    "placement": "other parallel settings",
     "outputs": "other outputs",
     "losses": "other losses",
     "targets": "gradients for other variables",
@@ -130,9 +132,12 @@ def current_request() -> Request:
 
 
 def _subject(settings: Mapping[str, Any]) -> tuple[str, list[str]]:
-    if "outputs" in settings:
-        return "outputs", settings["outputs"]
-    return "gradients of" if "targets" in settings else "training step for", settings.get("losses", [])
+    if "targets" in settings:
+        return "gradients of", settings["losses"]
+    if settings.get("updater"):
+        return "training step for", settings["losses"]
+    kind = "batches of" if "updater" in settings else "outputs"
+    return kind, [*settings.get("losses", []), *settings.get("outputs", [])]
 
 
 def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:

@@ -13,17 +13,23 @@ from samediff.compiler.rewrites import rewritten
 from samediff.compiler.session import check_input_count, input_positions
 from samediff.core.errors import DTypeError, FeedError, GraphError
 from samediff.core.types import FLOATS
+from samediff.core.xla import Machine
 from samediff.graph.blame import about
 from samediff.graph.nodes import Variable
 from samediff.ops.context import RandomSource
 
 
 def to_jax(
-    inputs: Sequence[Variable], outputs: Sequence[Variable], training: bool
+    inputs: Sequence[Variable], outputs: Sequence[Variable], training: bool, precision: str
 ) -> tuple[Callable[..., tuple[Array, ...]], dict[str, Array]]:
     """`fn` and `params`, such that `fn(params, *arrays)` gives the outputs."""
     # The caller chooses the platform and XLA's options, so only plain forms are safe.
-    program = Program(rewritten(outputs, for_speed=False)[0], training=training, platform=None)
+    program = Program(
+        rewritten(outputs, for_speed=False)[0],
+        training=training,
+        platform=None,
+        machine=Machine(None, precision),
+    )
     positions = input_positions(inputs, program.placeholders)
     for op in program.sizing_steps:
         raise GraphError(about(op, "The data decides a size here, which JAX's transforms do not allow."))

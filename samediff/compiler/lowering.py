@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -58,10 +58,12 @@ class Program:
         training: bool,
         platform: str | None,
         held: Collection[Variable] = (),
+        machine: xla.Machine = xla.DEFAULT_MACHINE,
     ) -> None:
         self.outputs = list(outputs)
         self.training = training
         self.platform = platform
+        self.machine = machine
 
         def not_held(variables: Sequence[Variable]) -> Sequence[Variable]:
             return [variable for variable in variables if variable not in held] if held else variables
@@ -99,9 +101,17 @@ class Program:
             needs = self._needs.get(forward, op.op.needs)
             self._needs[forward] = [a or b for a, b in zip(needs, op.op.needs, strict=True)]
 
-    def tracing(self) -> contextlib.AbstractContextManager[None]:
+    def computing(self, outputs: Sequence[Variable], held: Collection[Variable] = ()) -> "Program":
+        """The program for other outputs, in the same mode and on the same machine."""
+        return Program(
+            outputs, training=self.training, platform=self.platform, held=held, machine=self.machine
+        )
+
+    @contextlib.contextmanager
+    def tracing(self) -> Iterator[None]:
         """JAX's settings for tracing and compiling this program."""
-        return xla.tracing(bool(self.wide))
+        with self.machine.placing(), xla.tracing(bool(self.wide), self.machine.precision):
+            yield
 
     def run(self, given: Mapping[Variable, Any], random: RandomSource, **flags: Any) -> Result:
         """Evaluate the outputs from the placeholders, the stored variables and the carried values.
@@ -178,8 +188,7 @@ class Program:
         values = dict(given)
         for op in self.sizing_steps:
             if op.outputs[0] not in values:
-                before = Program(op.inputs, training=self.training, platform=self.platform)
-                values |= run_sizing_step(op, before.inspect(values, words))
+                values |= run_sizing_step(op, self.computing(op.inputs).inspect(values, words))
         return values
 
     def inspect(self, given: Mapping[Variable, Any], words: NDArray, **flags: Any) -> list[NDArray]:

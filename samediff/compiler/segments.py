@@ -40,7 +40,7 @@ class Segments:
             done = held | made
             later = (variable for op in ops if op.outputs[0] not in done for variable in op.needed)
             outputs = [v for v in dict.fromkeys([*wanted, *later, *program.outputs]) if v in made]
-            part = Program(outputs, training=program.training, platform=program.platform, held=held)
+            part = program.computing(outputs, held)
             self._segments.append((Executables(part, prints=prints, part=f", segment {level}"), steps))
             held = done | {variable for op in steps for variable in op.outputs}
 

@@ -7,7 +7,6 @@ from samediff.compiler.compilations import CompilationLog
 from samediff.compiler.function import Function
 from samediff.compiler.lowering import Program
 from samediff.compiler.rewrites import rewritten
-from samediff.core import xla
 from samediff.core.errors import FeedError
 from samediff.core.types import NDArray
 from samediff.graph.graph import Graph
@@ -29,14 +28,14 @@ class Session:
 
     def version(self) -> tuple[Hashable, ...]:
         """Changes whenever what has been compiled may no longer be what is meant."""
-        return self.graph.names.version, self.allow_helpers, code_version()
+        return self.graph.names.version, self.allow_helpers, code_version(), self.graph.machine
 
     def cached(self, build: Callable[..., T], *arguments: Hashable) -> T:
         """`build(self, *arguments)`, kept for as long as the version stays the same."""
         key = (build, arguments, self.version())
         found = self._cache.pop(key, None)
         if found is None:
-            version = dict(zip(("graph", "allow_helpers", "code"), key[2], strict=False))
+            version = dict(zip(("graph", "allow_helpers", "code", "machine"), key[2], strict=True))
             found = self.log.build(build, (self, *arguments), version)
             for oldest in list(self._cache)[:-_MAX_ENTRIES]:
                 self._cache.pop(oldest, None)
@@ -44,12 +43,12 @@ class Session:
         return cast(T, found)
 
     def program(self, outputs: Sequence[Variable], training: bool) -> Program:
-        """The program for outputs that have been rewritten, on the default platform."""
-        return Program(outputs, training=training, platform=self.platform())
+        """The program for outputs that have been rewritten, on the graph's machine."""
+        return Program(outputs, training=training, platform=self.platform(), machine=self.graph.machine)
 
     def platform(self) -> str | None:
         """The platform to tune ops for, or None for their plain forms."""
-        return xla.default_platform() if self.allow_helpers else None
+        return self.graph.machine.platform() if self.allow_helpers else None
 
     def function(self, outputs: tuple[Variable, ...], training: bool) -> Function:
         """The function that computes `outputs`."""

@@ -91,7 +91,7 @@ class Copier:
 
 def empty_like(graph: Graph) -> Graph:
     """A graph with nothing in it, whose random state goes on from that of `graph`."""
-    return Graph(dataclasses.replace(graph.randomness))
+    return Graph(dataclasses.replace(graph.randomness), graph.machine)
 
 
 def carry_over(old: Graph, new: Graph, current: Mapping[Variable, Variable]) -> None:

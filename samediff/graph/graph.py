@@ -4,12 +4,14 @@ import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
+import jax
 import numpy as np
 
 from samediff.core.arrays import as_array, to_device
 from samediff.core.errors import DTypeError, GraphError, ShapeError
 from samediff.core.origin import current_origin
 from samediff.core.types import FLOATS, NDArray, TensorType
+from samediff.core.xla import DEFAULT_MACHINE, Machine
 from samediff.graph.body import FunctionDefinition
 from samediff.graph.names import Names
 from samediff.graph.nodes import Handle, SameDiffOp, Variable, VariableType
@@ -30,8 +32,9 @@ class Graph:
 
     owner: Owner
 
-    def __init__(self, randomness: Randomness) -> None:
+    def __init__(self, randomness: Randomness, machine: Machine = DEFAULT_MACHINE) -> None:
         self.names = Names()
+        self.machine = machine
         self.randomness = randomness
         # By name, so that a loss which a notebook defines again stays declared.
         self.loss_names: list[str] = []
@@ -73,7 +76,7 @@ class Graph:
     def editing(self) -> Iterator[None]:
         """Leave the graph as it was if the code inside raises."""
         before = vars(self.randomness).copy()
-        with self.names.editing():
+        with self.names.editing(), self.machine.placing():
             self.names.on_failure(lambda: vars(self.randomness).update(before))
             yield
 
@@ -81,7 +84,8 @@ class Graph:
         self, name: str, kind: VariableType, tensor_type: TensorType, value: NDArray | None = None
     ) -> Variable:
         """Define a placeholder, or a variable or constant with its value, in the current scope."""
-        stored = None if value is None else to_device(value)
+        with self.machine.placing():
+            stored = None if value is None else to_device(value)
         variable = Variable(self.names.scoped(name), tensor_type, kind, current_origin(), value=stored)
         with self.names.editing():
             self.names.add(variable)
@@ -106,7 +110,16 @@ class Graph:
         array = as_array(value, f"The new value of {variable.name!r}", variable.type.dtype)
         if array.shape != variable.type.shape:
             raise ShapeError(f"{variable} cannot take a value of the shape {list(array.shape)}.")
-        variable.value = to_device(array)
+        with self.machine.placing():
+            variable.value = to_device(array)
+
+    def move(self, machine: Machine) -> None:
+        """Put the stored values on another device."""
+        self.machine = machine
+        with machine.placing():
+            for variable in self.names.variables():
+                if isinstance(variable.value, jax.Array):
+                    variable.value = to_device(np.asarray(variable.value))
 
     def require_changeable(self, variable: Variable) -> None:
         """Refuse a variable whose value is not stored, or must stay as it is."""

@@ -25,10 +25,9 @@ class Randomness:
         self.weights += 1
         return np.random.default_rng([_WEIGHTS, self.weights, self.seed])
 
-    def next_order(self, count: int) -> NDArray:
-        """The order of `count` examples in a new epoch."""
-        self.shuffles += 1
-        return np.random.default_rng([_SHUFFLING, self.shuffles, self.seed]).permutation(count)
+    def order(self, shuffles: int, count: int) -> NDArray:
+        """The order of `count` examples in the epoch that follows this many shuffled ones."""
+        return np.random.default_rng([_SHUFFLING, shuffles + 1, self.seed]).permutation(count)
 
     def words(self) -> NDArray:
         """What the keys of the next call's ops are made from."""

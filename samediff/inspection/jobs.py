@@ -1,12 +1,10 @@
 """The compiled programs that `output` or `fit` would run, ready to run without changing the model."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from samediff.compiler.executables import Executables
@@ -19,11 +17,12 @@ from samediff.graph.nodes import AppliedRewrite, SameDiffOp, Variable
 from samediff.graph.randomness import Randomness
 from samediff.graph.walk import ancestors
 from samediff.inspection.kernels import Attribution
-from samediff.training.data import Dataset
+from samediff.training.data import Stack, one_batch
 from samediff.training.diagnosis import explain_failure
-from samediff.training.loop import Loop
+from samediff.training.placement import Placement
+from samediff.training.runner import Runner
 from samediff.training.state import TrainingState
-from samediff.training.step import Step
+from samediff.training.step import training_step
 
 # Given a number of runs, it sets them up, and gives the function that takes them and waits for their end.
 Prepare = Callable[[int], Callable[[], object]]
@@ -79,33 +78,27 @@ def training_job(session: Session, state: TrainingState, feeds: Mapping[Any, Any
             "With no outputs named, this looks at the training step, but there is no updater. Name outputs "
             "after the feeds, or call sd.set_training_config(TrainingConfig(Adam(1e-3)))."
         )
-    any_rate = dataclasses.replace(state.config.updater, learning_rate=1.0)
-    step = session.cached(Step, graph.losses(), graph.trainable(), any_rate)
-    dataset = Dataset(graph, step.program, feeds)
-    given = {v: v.value for v in step.program.stored} | dataset.batched | dataset.whole
-    whole, words = dict(dataset.whole), graph.randomness.words()
-    calls: list[Call] = []
-    if step.sizing:
-        sizing = step.sizing.program
-        stored, fed = ([given[v] for v in part] for part in (sizing.stored, sizing.placeholders))
-        values, _, _ = step.sizing.run(stored, fed, graph.randomness, calls)
-        whole.update(zip(sizing.outputs, map(np.asarray, values), strict=True))
-    loop = session.cached(Loop, step, dataset.signature(dataset.size, whole), not step.sizing)
+    step, placement = training_step(session, state.config), Placement()
+    runner, calls = Runner(session, state, step, state.config, placement), list[Call]()
+    loop, batch = runner.loop_for(one_batch(feeds, graph, step.program, state.config.names), True, calls)
+    words = graph.randomness.words()
 
     def prepare(runs: int) -> Callable[[], None]:
-        rows = np.arange(dataset.size)
-        batches = loop.staging.fill(dataset, np.tile(rows, (min(runs, loop.capacity), 1)))
-        with step.program.tracing():  # a step uses up its arrays, so it gets copies
-            first = jax.block_until_ready(jax.tree.map(jnp.copy, step.first_carry(state.updater_states)))
+        stacked = batch.room(loop.capacity)
+        for placeholder, array in batch.batched.items():
+            stacked[placeholder][:runs] = array
+        with step.program.tracing():
+            first, fixed = jax.block_until_ready(placement.load(step, step.load(state)))
 
         def run() -> None:
             carry = first
             for start in range(0, runs, loop.capacity):
-                count = min(runs - start, loop.capacity)
+                stack = Stack(min(runs - start, loop.capacity), stacked, batch.whole)
                 # At a rate of 0 the work is the same, and the weights cannot drift into overflow.
-                carry, done, _ = jax.block_until_ready(loop.launch(carry, batches, count, whole, 0.0, words))
-                if np.asarray(done) < count:
-                    explain_failure(step, given | step.values(carry), words, rows)
+                rates = np.zeros((stack.steps, *step.update.rates_shape), step.update.rate_dtype)
+                carry, done, _ = jax.block_until_ready(loop.launch(carry, stack, fixed, rates, words))
+                if np.asarray(done) < stack.steps:
+                    explain_failure(step, runner.given(batch) | step.values(carry), words, None)
 
         return run
 
@@ -113,7 +106,7 @@ def training_job(session: Session, state: TrainingState, feeds: Mapping[Any, Any
     attribution = Attribution(graph, ops, [op for op in ops if op not in forward])
     attribution.rewrites += [AppliedRewrite("sparse_update", (table.name,)) for table in step.sparse]
     return Job(
-        f"Training step for {_names(graph.losses())} on a batch of {dataset.size}",
+        f"Training step for {_names(graph.losses())} on a batch of {batch.signature(step.program).examples}",
         [*(_part(call, graph.randomness) for call in calls), Segment(loop.compiled, prepare)],
         attribution,
     )

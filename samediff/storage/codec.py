@@ -10,6 +10,7 @@ from samediff.core.arrays import to_device
 from samediff.core.errors import FileFormatError, require_count
 from samediff.core.origin import current_origin
 from samediff.core.types import NDArray, TensorType, as_dtype, as_shape
+from samediff.core.xla import DEFAULT_MACHINE, Machine
 from samediff.graph.blame import blaming
 from samediff.graph.body import Body, FunctionDefinition
 from samediff.graph.building import make_literal, make_op, register
@@ -33,15 +34,18 @@ def encode_graph(graph: Graph) -> tuple[dict[str, Any], dict[str, NDArray]]:
         for name, (body, captured, returns_tuple, *_) in graph.functions.items()
         if all(map(graph.names.holds, captured))  # a notebook may have dropped them
     }
-    data |= {"bodies": encoder.bodies, "losses": graph.loss_names}
+    data |= {"bodies": encoder.bodies, "losses": graph.loss_names, "precision": graph.machine.precision}
     return data | {"randomness": dataclasses.asdict(graph.randomness)}, encoder.arrays
 
 
-def decode_graph(data: Mapping[str, Any], arrays: Mapping[str, NDArray]) -> Graph:
+def decode_graph(
+    data: Mapping[str, Any], arrays: Mapping[str, NDArray], machine: Machine = DEFAULT_MACHINE
+) -> Graph:
     """Undo `encode_graph`. Every op is checked as if it were being defined."""
     for counter, value in data["randomness"].items():
         require_count(counter, value, minimum=0)
-    graph, decoder = Graph(Randomness(**data["randomness"])), _Decoder(arrays)
+    graph = Graph(Randomness(**data["randomness"]), machine.with_precision(data["precision"]))
+    decoder = _Decoder(arrays)
     for body in data.get("bodies", ()):
         decoder.add_body(body)
     for node in data["nodes"]:

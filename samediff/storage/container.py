@@ -4,8 +4,6 @@ import contextlib
 import hashlib
 import json
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -16,6 +14,7 @@ import safetensors.numpy
 
 from samediff.core.errors import FileFormatError, SameDiffError
 from samediff.core.types import NDArray
+from samediff.storage.atomic import replacing
 
 FORMAT, VERSION = "samediff", 1
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -26,22 +25,11 @@ def write_file(path: FilePath, document: Any, arrays: Mapping[str, NDArray]) -> 
     text = json.dumps(document, separators=(",", ":"))
     arrays = {key: np.asarray(array, order="C") for key, array in arrays.items()}
     metadata = {"format": FORMAT, "version": str(VERSION), "graph": text, "sha256": _checksum(text, arrays)}
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save {path}: there is no folder {target.parent}.")
-    if target.is_dir():
-        raise IsADirectoryError(f"Cannot save {path}: it is a folder, and a graph is saved as one file.")
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
-        draft, ordinary = Path(folder, "draft"), Path(folder, "ordinary")
+    with replacing(path) as draft:
         try:
             safetensors.numpy.save_file(arrays, draft, metadata)
         except safetensors.SafetensorError as error:
             raise OSError(f"Cannot save {path}: {error}") from None
-        ordinary.touch()  # shows the permissions of a new file, which safetensors does not use
-        shutil.copymode(target if target.is_file() else ordinary, draft)
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        draft.replace(target)
 
 
 @contextlib.contextmanager

@@ -1,7 +1,89 @@
-"""Training: the configuration, the updaters, and the loop behind `fit`."""
+"""Training: the configuration, updaters, schedules, listeners and evaluators."""
 
-from samediff.training.config import TrainingConfig
+from samediff.evaluation import (
+    ROC,
+    Evaluation,
+    EvaluationBinary,
+    EvaluationCalibration,
+    Evaluator,
+    RegressionEvaluation,
+    ROCBinary,
+)
+from samediff.training.config import Group, TrainingConfig
+from samediff.training.events import At, Listener
 from samediff.training.history import History
-from samediff.training.updaters import Adam, Sgd, Updater
+from samediff.training.listeners import Checkpoint, EarlyStopping, Progress, Recorder, TensorBoard
+from samediff.training.placement import Parallel
+from samediff.training.schedules import (
+    CosineSchedule,
+    CycleSchedule,
+    ExponentialSchedule,
+    FixedSchedule,
+    InverseSchedule,
+    MapSchedule,
+    PolySchedule,
+    RampSchedule,
+    Schedule,
+    SigmoidSchedule,
+    StepSchedule,
+    WarmupSchedule,
+)
+from samediff.training.updaters import (
+    AdaBelief,
+    AdaDelta,
+    AdaGrad,
+    Adam,
+    AdaMax,
+    AdamW,
+    AMSGrad,
+    Nadam,
+    Nesterovs,
+    RmsProp,
+    Sgd,
+    Updater,
+)
 
-__all__ = ["Adam", "History", "Sgd", "TrainingConfig", "Updater"]
+__all__ = [
+    "ROC",
+    "AMSGrad",
+    "AdaBelief",
+    "AdaDelta",
+    "AdaGrad",
+    "AdaMax",
+    "Adam",
+    "AdamW",
+    "At",
+    "Checkpoint",
+    "CosineSchedule",
+    "CycleSchedule",
+    "EarlyStopping",
+    "Evaluation",
+    "EvaluationBinary",
+    "EvaluationCalibration",
+    "Evaluator",
+    "ExponentialSchedule",
+    "FixedSchedule",
+    "Group",
+    "History",
+    "InverseSchedule",
+    "Listener",
+    "MapSchedule",
+    "Nadam",
+    "Nesterovs",
+    "Parallel",
+    "PolySchedule",
+    "Progress",
+    "ROCBinary",
+    "RampSchedule",
+    "Recorder",
+    "RegressionEvaluation",
+    "RmsProp",
+    "Schedule",
+    "Sgd",
+    "SigmoidSchedule",
+    "StepSchedule",
+    "TensorBoard",
+    "TrainingConfig",
+    "Updater",
+    "WarmupSchedule",
+]

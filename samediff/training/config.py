@@ -1,17 +1,134 @@
-"""`TrainingConfig`."""
+"""`TrainingConfig`, and the settings that it gives each variable."""
 
-from dataclasses import dataclass
+import dataclasses
+import fnmatch
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
-from samediff.core.errors import DTypeError
+import optax
+
+from samediff.core.errors import ArgumentError, DTypeError, require_count
+from samediff.training.schedules import Rate, Settings
 from samediff.training.updaters import Updater
 
+# The settings that are arguments of the compiled step, in the order in which it takes them.
+RATES = ("learning_rate", "l1", "l2", "weight_decay")
 
-@dataclass(frozen=True)
-class TrainingConfig:
-    """How `fit` trains. It is saved with the graph."""
 
-    updater: Updater
+@dataclasses.dataclass(frozen=True)
+class Group(Settings):
+    """The settings in which some variables differ from the others. None leaves a setting as it is."""
+
+    updater: Updater | optax.GradientTransformation | None = None
+    _: dataclasses.KW_ONLY
+    l1: Rate | None = None
+    l2: Rate | None = None
+    weight_decay: Rate | None = None
+    clip_value: float | None = None
+    clip_variable_norm: float | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.updater, Updater):
-            raise DTypeError(f"The updater must be one such as Adam(1e-3) or Sgd(0.1), not {self.updater!r}.")
+        if not isinstance(self.updater, Updater | optax.GradientTransformation | None):
+            raise DTypeError(
+                f"The updater must be one such as Adam(1e-3), or one of Optax, not {self.updater!r}."
+            )
+        self._require_rates(self._given("l1 l2 weight_decay"))
+        self._require_positive(self._given("clip_value clip_variable_norm"))
+
+    def _given(self, settings: str) -> str:
+        return " ".join(setting for setting in settings.split() if getattr(self, setting) is not None)
+
+    def rates(self) -> list[Rate]:
+        """The values of `RATES`. An Optax transformation has its learning rate inside."""
+        rate = self.updater.learning_rate if isinstance(self.updater, Updater) else 1.0
+        return [rate, *(getattr(self, name) or 0.0 for name in RATES[1:])]
+
+    def without_rates(self) -> Self:
+        """What the compiled step depends on: these settings, with 1 for each rate that is in use."""
+        changes: dict[str, Any] = {name: 1.0 for name in RATES[1:] if getattr(self, name)}
+        if isinstance(self.updater, Updater):
+            changes["updater"] = dataclasses.replace(self.updater, learning_rate=1.0)
+        return dataclasses.replace(self, **changes)
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingConfig(Group):
+    """How `fit` trains. It is saved with the graph.
+
+    A gradient is averaged over `accumulate` batches; clipped to `clip_value` by element, to
+    `clip_variable_norm` by variable and to `clip_norm` as a whole; given `l1 * sign(w) + l2 * w`; and passed
+    to the updater. Then `learning_rate * weight_decay * w` is taken off.
+
+    `groups` maps names of variables or scopes, or patterns such as "*/bias", to other settings; later ones
+    win. `features` and `labels` name the placeholders for the arrays of a batch that is a tuple.
+    """
+
+    updater: Updater | optax.GradientTransformation
+    _: dataclasses.KW_ONLY
+    clip_norm: float | None = None
+    accumulate: int = 1
+    maximize: bool = False
+    groups: Mapping[Any, Group] | tuple[tuple[str, Group], ...] = ()
+    features: Any = ()
+    labels: Any = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.updater is None:
+            raise ArgumentError("A TrainingConfig needs an updater, such as Adam(1e-3).")
+        self._require_positive(self._given("clip_norm"))
+        require_count("accumulate", self.accumulate)
+        groups = tuple((name_of(key), group) for key, group in dict(self.groups).items())
+        for name, group in groups:
+            if type(group) is not Group:
+                raise DTypeError(f"The group {name!r} must be one such as Group(Adam(1e-4)), not {group!r}.")
+        plain = {"groups": groups, "accumulate": int(self.accumulate), "maximize": bool(self.maximize)}
+        for setting, value in (
+            plain | {s: names_of(getattr(self, s)) for s in ("features", "labels")}
+        ).items():
+            object.__setattr__(self, setting, value)
+
+    @functools.cached_property
+    def structure(self) -> "TrainingConfig":
+        """What the compiled step depends on."""
+        groups = {name: group.without_rates() for name, group in dict(self.groups).items()}
+        return dataclasses.replace(self.without_rates(), groups=groups, features=(), labels=())
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The placeholders for the arrays of a tuple."""
+        return (*self.features, *self.labels)
+
+    def groups_of(self, name: str) -> tuple[str, ...]:
+        """The keys of the groups that hold the variable `name`."""
+        return tuple(
+            key
+            for key in dict(self.groups)
+            if name == key or name.startswith(f"{key.rstrip('/')}/") or fnmatch.fnmatchcase(name, key)
+        )
+
+    def settings(self, keys: Sequence[str]) -> Group:
+        """The settings for a variable that is in these groups."""
+        layers = [self, *map(dict(self.groups).__getitem__, keys)]
+        names = [field.name for field in dataclasses.fields(Group)]
+        merged = Group(**{n: v for layer in layers for n in names if (v := getattr(layer, n)) is not None})
+        if merged.weight_decay and not isinstance(merged.updater, Updater):
+            raise ArgumentError(
+                "weight_decay needs the learning rate, which an Optax transformation hides. Put "
+                "optax.add_decayed_weights into the transformation instead."
+            )
+        return merged
+
+
+def name_of(reference: Any) -> str:
+    """The name of a variable, or the name itself."""
+    name = getattr(reference, "name", reference)
+    if not isinstance(name, str):
+        raise DTypeError(f"Expected a variable or its name, but got {reference!r}.")
+    return name
+
+
+def names_of(references: Any) -> tuple[str, ...]:
+    """The names of one variable, or of a list of them."""
+    return tuple(map(name_of, references if isinstance(references, list | tuple) else [references]))

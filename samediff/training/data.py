@@ -1,6 +1,10 @@
-"""Checks training data, and copies its batches into the arrays that a device loop reads."""
+"""Reads arrays, or any iterable of batches, and stacks batches into the arrays that a device loop takes."""
 
-from collections.abc import Mapping
+import abc
+import inspect
+import math
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +12,14 @@ import numpy as np
 from samediff.compiler.feeds import check_shape, converted, ordered_feeds
 from samediff.compiler.lowering import Program
 from samediff.core.arrays import aligned_empty
-from samediff.core.errors import ShapeError
+from samediff.core.errors import ArgumentError, DTypeError, FeedError, ShapeError, require_count
 from samediff.core.types import NDArray
 from samediff.graph.graph import Graph
-from samediff.graph.nodes import Variable
+from samediff.graph.nodes import Variable, VariableType
 from samediff.ops.invocation import as_tuples
+
+# A larger array, like a memory-mapped one, is never copied whole: it is converted batch by batch.
+_MAX_COPIED_BYTES = 64 << 20
 
 
 class Signature(NamedTuple):
@@ -22,60 +29,265 @@ class Signature(NamedTuple):
     whole: tuple[tuple[Variable, tuple[int, ...]], ...]
     static: tuple[tuple[Variable, Any], ...]
 
+    @property
+    def examples(self) -> int:
+        """The size of a batch. A step that needs no data counts as one example."""
+        return self.batched[0][1][0] if self.batched else 1
 
-class Dataset:
-    """The arrays that are cut into batches, and the `whole` ones that every step gets: scalars and sizes."""
 
-    def __init__(self, graph: Graph, program: Program, data: Mapping[Any, Any] | None) -> None:
-        self.batched: dict[Variable, NDArray] = {}
-        self.whole: dict[Variable, NDArray] = {}
-        self._static = program.static
-        feeds = ordered_feeds(graph, data, program.placeholders)
-        for placeholder, value in zip(program.placeholders, feeds, strict=True):
-            array = converted(placeholder, value)
-            if not placeholder.type.shape or placeholder in program.static_feeds:
+class Batch(NamedTuple):
+    """The feeds of one step: arrays with a row for each example, and `whole` ones, scalars and sizes."""
+
+    batched: dict[Variable, NDArray]
+    whole: dict[Variable, NDArray]
+    rows: NDArray | None = None  # the numbers of the examples, if they have any
+
+    def feeds(self) -> dict[Variable, NDArray]:
+        """Both kinds."""
+        return self.batched | self.whole
+
+    def signature(self, program: Program) -> Signature:
+        """What a step for this batch is compiled for."""
+        batched, whole = (tuple((v, x.shape) for v, x in part.items()) for part in (self.batched, self.whole))
+        static = tuple((v, as_tuples(x.tolist())) for v, x in self.whole.items() if v in program.static)
+        return Signature(batched, whole, static)
+
+    def room(self, capacity: int) -> dict[Variable, NDArray]:
+        """Arrays that can hold this many batches like this one."""
+        return {v: aligned_empty((capacity, *x.shape), v.type.dtype) for v, x in self.batched.items()}
+
+
+class Stack(NamedTuple):
+    """The batches of one device call. The arrays may have room for more than `steps`."""
+
+    steps: int
+    batched: dict[Variable, NDArray]
+    whole: dict[Variable, NDArray]
+    rows: NDArray | None = None
+
+    def batch(self, step: int) -> Batch:
+        """One of the batches."""
+        rows = None if self.rows is None else self.rows[step]
+        return Batch({v: stacked[step] for v, stacked in self.batched.items()}, self.whole, rows)
+
+
+class Batches(abc.ABC):
+    """Data for a program, as a queue of batches that can be started anew for each epoch."""
+
+    steps: int | None = None  # in an epoch, if that is known
+    layout: dict[str, Any]  # what must stay the same for an epoch to be resumed
+    is_in_memory = False
+    is_used_up_by_reading = False
+
+    @abc.abstractmethod
+    def start(self, epoch: int, skipped: int = 0, order: NDArray | None = None) -> None:
+        """Begin an epoch, after its first `skipped` batches."""
+
+    @abc.abstractmethod
+    def peek(self) -> Batch | None:
+        """The next batch, which stays in the queue, or None at the end of the epoch."""
+
+    @abc.abstractmethod
+    def take(self, most: int, capacity: int, seconds: float) -> Stack:
+        """The next batch, with those that follow and are like it, as far as they come within `seconds`."""
+
+    def repeats(self) -> bool:
+        """Whether an epoch may have several batches like the next one."""
+        return True
+
+
+def batches_of(
+    data: Any, graph: Graph, program: Program, batch_size: int | None, names: Sequence[str]
+) -> Batches:
+    """The batches of arrays or of an iterable. `names` are the placeholders for the arrays of a tuple."""
+    if batch_size is not None:
+        require_count("batch_size", batch_size)
+    reader = Reader(graph, program, names)
+    is_tuple_of_arrays = isinstance(data, tuple | list) and len(data) > 0 and all(map(_is_array, data))
+    if data is None or hasattr(data, "items") or (is_tuple_of_arrays and len(data) == len(names or data)):
+        return Arrays(reader, data, batch_size)
+    if _is_array(data) or isinstance(data, str | bytes) or not (callable(data) or isinstance(data, Iterable)):
+        raise DTypeError(
+            f"The data must map placeholders to arrays, as in {{'x': X, 'y': Y}}, or be an iterable of such "
+            f"batches, but got a {type(data).__name__}."
+        )
+    return Stream(reader, data)
+
+
+def one_batch(feeds: Any, graph: Graph, program: Program, names: Sequence[str]) -> Batch:
+    """Arrays, as one batch."""
+    batch = Arrays(Reader(graph, program, names), feeds, None).peek()
+    assert batch is not None
+    return batch
+
+
+class Reader(NamedTuple):
+    """Matches arrays with the placeholders of a program."""
+
+    graph: Graph
+    program: Program
+    names: Sequence[str]
+
+    def read(self, feeds: Any, what: str) -> tuple[dict[Variable, Any], dict[Variable, NDArray]]:
+        """The arrays with a row for each example, which may not be converted yet, and the whole ones."""
+        batched, whole, program = {}, {}, self.program
+        values = ordered_feeds(self.graph, self._named(feeds), program.placeholders)
+        for placeholder, value in zip(program.placeholders, values, strict=True):
+            array = value if _stays_in_place(value) else converted(placeholder, value)
+            shape = placeholder.type.shape
+            if not shape or placeholder in program.static_feeds:
                 check_shape(placeholder, array.shape)
-                self.whole[placeholder] = array
+                whole[placeholder] = np.array(converted(placeholder, array))
             else:
-                if array.ndim != len(placeholder.type.shape) or not placeholder.type.admits(
-                    (placeholder.type.shape[0], *array.shape[1:])
-                ):
-                    check_shape(placeholder, array.shape, "the data")
-                self.batched[placeholder] = np.ascontiguousarray(array)  # or `take` would copy it each time
-        lengths = {placeholder.name: len(array) for placeholder, array in self.batched.items()}
+                if array.ndim != len(shape) or not placeholder.type.admits((shape[0], *array.shape[1:])):
+                    check_shape(placeholder, array.shape, what)
+                batched[placeholder] = array
+        lengths = {placeholder.name: len(array) for placeholder, array in batched.items()}
         if len(set(lengths.values())) > 1:
-            raise ShapeError(f"The arrays must have the same number of examples, but have {lengths}.")
+            raise ShapeError(
+                f"The arrays of {what} must have the same number of examples, but have {lengths}."
+            )
+        return batched, whole
+
+    def _named(self, feeds: Any) -> Mapping[Any, Any] | None:
+        if hasattr(feeds, "columns") and hasattr(feeds, "items"):  # a table, which may have other columns too
+            kinds = {name: self.graph.names[name].kind for name in feeds.columns if name in self.graph.names}
+            return {name: feeds[name] for name, kind in kinds.items() if kind is VariableType.PLACEHOLDER}
+        if feeds is None or hasattr(feeds, "items"):
+            return feeds  # type: ignore[no-any-return]
+        arrays = feeds if isinstance(feeds, tuple | list) else [feeds]
+        if len(arrays) != len(self.names):
+            raise FeedError(
+                f"A batch has {len(arrays)} parts, and the configuration names {list(self.names)}. "
+                "Give batches as dicts, or pass TrainingConfig(..., features='x', labels='y')."
+            )
+        return dict(zip(self.names, arrays, strict=True))
+
+
+class Arrays(Batches):
+    """Arrays with one example in each row. With no batch size, they are one batch."""
+
+    def __init__(self, reader: Reader, data: Any, batch_size: int | None) -> None:
+        arrays, self._whole = reader.read(data, "the data")
+        self.is_in_memory = not any(isinstance(array, np.memmap) for array in arrays.values())
+        # `take` would copy all of an array that is not contiguous, each time.
+        self._arrays = {v: x if _stays_in_place(x) else np.ascontiguousarray(x) for v, x in arrays.items()}
         # A loss that needs no data gets one step in each epoch.
-        self.size = next(iter(lengths.values()), 1)
+        self.size = len(next(iter(arrays.values()), [None]))
         if self.size == 0:
             raise ShapeError("The data has no examples.")
+        self._batch_size = min(batch_size or self.size, self.size)
+        self.steps = math.ceil(self.size / self._batch_size)
+        self.layout = {"examples": self.size, "batch_size": self._batch_size}
+        for examples in filter(None, (self._batch_size, self.size % self._batch_size)):
+            for placeholder, array in arrays.items():
+                what = f"a batch of {examples} out of {self.size} examples"
+                check_shape(placeholder, (examples, *array.shape[1:]), what)
+        self.start(0)
 
-    def signature(self, examples: int, whole: Mapping[Variable, NDArray]) -> Signature:
-        """What a step for batches of this size, and for these other values, is compiled for."""
-        batched = tuple((v, (examples, *array.shape[1:])) for v, array in self.batched.items())
-        for placeholder, shape in batched:
-            check_shape(placeholder, shape, f"a batch of {examples} out of {self.size} examples")
-        static = tuple((v, as_tuples(array.tolist())) for v, array in whole.items() if v in self._static)
-        return Signature(batched, tuple((v, array.shape) for v, array in whole.items()), static)
+    def start(self, epoch: int, skipped: int = 0, order: NDArray | None = None) -> None:
+        self._left = (np.arange(self.size) if order is None else order)[skipped * self._batch_size :]
+        self._next: Batch | None = None
 
-    def is_finite(self) -> bool:
-        """Whether the data is free of NaNs and infinities."""
-        return all(np.isfinite(array).all() for array in (self.batched | self.whole).values())
+    def peek(self) -> Batch | None:
+        if self._next is None and len(rows := self._left[: self._batch_size]):
+            self._next = Batch({v: converted(v, x[rows]) for v, x in self._arrays.items()}, self._whole, rows)
+        return self._next
+
+    def repeats(self) -> bool:
+        return len(self._left) >= self._batch_size and self.size >= 2 * self._batch_size
+
+    def take(self, most: int, capacity: int, seconds: float) -> Stack:
+        first = self.peek()
+        assert first is not None
+        examples = min(len(self._left), self._batch_size)
+        steps = min(most, len(self._left) // examples)
+        rows, stacked = self._left[: steps * examples].reshape(steps, examples), first.room(capacity)
+        for placeholder, array in self._arrays.items():
+            if array.flags.c_contiguous and array.dtype == placeholder.type.dtype:
+                # With mode="raise", NumPy would go through a second buffer.
+                array.take(rows, axis=0, out=stacked[placeholder][:steps], mode="clip")
+            else:
+                stacked[placeholder][:steps] = converted(placeholder, array[rows])
+        self._left, self._next = self._left[rows.size :], None
+        return Stack(steps, stacked, self._whole, rows)
 
 
-class Staging:
-    """Two sets of arrays for stacked batches, so that one is filled while the device reads the other."""
+class Stream(Batches):
+    """An iterable of batches, or a function that gives one, and may take the epoch's number."""
 
-    def __init__(self, signature: Signature, capacity: int) -> None:
-        self._sets = [
-            {v: aligned_empty((capacity, *shape), v.type.dtype) for v, shape in signature.batched}
-            for _ in range(2)
-        ]
+    def __init__(self, reader: Reader, data: Any) -> None:
+        self._reader, self._data = reader, data
+        self.is_used_up_by_reading = isinstance(data, Iterator)
+        self.layout = {"examples": "an iterable"}
+        try:
+            self.steps = len(data) if isinstance(data, Sized) else None
+        except TypeError:  # a DataLoader over a stream
+            self.steps = None
 
-    def fill(self, dataset: Dataset, rows: NDArray) -> list[NDArray]:
-        """Copy in the examples whose numbers are in `rows` [steps, examples]."""
-        self._sets.reverse()
-        for placeholder, stacked in self._sets[0].items():
-            # With mode="raise", NumPy would go through a second buffer.
-            dataset.batched[placeholder].take(rows, axis=0, out=stacked[: len(rows)], mode="clip")
-        return list(self._sets[0].values())
+    def start(self, epoch: int, skipped: int = 0, order: NDArray | None = None) -> None:
+        data = self._data
+        if not isinstance(data, Iterable):
+            required = [p for p in inspect.signature(data).parameters.values() if p.default is p.empty]
+            data = data(epoch) if any(p.kind <= p.POSITIONAL_OR_KEYWORD for p in required) else data()
+        self._batches = self._read(data, skipped)
+        self._next: Batch | None = None
+        self._error: Exception | None = None
+
+    def peek(self) -> Batch | None:
+        if self._error:
+            raise self._error
+        self._next = self._next or next(self._batches, None)
+        return self._next
+
+    def take(self, most: int, capacity: int, seconds: float) -> Stack:
+        first, deadline = self.peek(), time.perf_counter() + seconds
+        assert first is not None
+        stacked, steps = first.room(capacity), 0
+        batch: Batch | None = first
+        while batch is not None and _are_alike(first, batch):
+            # It is copied before the next is asked for, because a generator may use its arrays again.
+            for placeholder, array in batch.batched.items():
+                stacked[placeholder][steps] = array
+            steps, self._next = steps + 1, None
+            if steps == most or time.perf_counter() > deadline:
+                break
+            try:
+                batch = self.peek()
+            except Exception as error:  # the batches before it are still trained on
+                self._error, batch = error, None
+        return Stack(steps, stacked, first.whole)
+
+    def _read(self, data: Iterable[Any], skipped: int) -> Iterator[Batch]:
+        number = 0
+        for number, batch in enumerate(self._not_empty(data), 1):
+            if number > skipped:
+                yield batch
+        if number == 0:
+            raise ArgumentError(
+                "The data gave no batch. If it is an iterator that has been used up, pass the function that "
+                "makes it instead, or a list."
+            )
+        if number < skipped:
+            raise ArgumentError(f"The epoch had come to batch {skipped}, but the data now has only {number}.")
+
+    def _not_empty(self, data: Iterable[Any]) -> Iterator[Batch]:
+        for number, feeds in enumerate(data, 1):
+            batched, whole = self._reader.read(feeds, f"batch {number}")
+            for placeholder, array in batched.items():
+                check_shape(placeholder, array.shape, f"batch {number}")
+            if all(map(len, batched.values())):
+                yield Batch({v: converted(v, array) for v, array in batched.items()}, whole)
+
+
+def _are_alike(first: Batch, other: Batch) -> bool:
+    same_shapes = all(x.shape == other.batched[v].shape for v, x in first.batched.items())
+    return same_shapes and all(np.array_equal(x, other.whole[v]) for v, x in first.whole.items())
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "shape") and not hasattr(value, "columns")
+
+
+def _stays_in_place(value: Any) -> bool:
+    return isinstance(value, np.memmap) or (type(value) is np.ndarray and value.nbytes > _MAX_COPIED_BYTES)

@@ -5,7 +5,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from samediff.compiler.lowering import Program
 from samediff.core.errors import NonFiniteError, RangeError
 from samediff.core.types import FLOATS, NDArray
 from samediff.graph.blame import about, user_op
@@ -14,10 +13,12 @@ from samediff.graph.nodes import Variable, VariableType
 from samediff.training.step import Step
 
 
-def explain_failure(step: Step, given: Mapping[Variable, Any], words: NDArray, rows: NDArray) -> NoReturn:
+def explain_failure(
+    step: Step, given: Mapping[Variable, Any], words: NDArray, rows: NDArray | None
+) -> NoReturn:
     """Repeat the step on the examples `rows`, and raise its failed check or the source of its NaN."""
     computed = [v for op in step.program.ops for v in op.outputs if v.type.dtype in FLOATS]
-    program = Program([*step.program.outputs, *computed], training=True, platform=step.program.platform)
+    program = step.program.computing([*step.program.outputs, *computed])
     values = {**given, **dict(zip(program.outputs, program.inspect(given, words), strict=True))}
 
     def is_bad(variable: Variable) -> bool:
@@ -40,13 +41,11 @@ def explain_failure(step: Step, given: Mapping[Variable, Any], words: NDArray, r
             advice = "In this batch, it was given no elements."
         if isinstance(user_op(culprit.producer).op, BodyOp):
             try:
-                Program([culprit], training=True, platform=program.platform).inspect(
-                    given, words, finds_nan=True
-                )
+                program.computing([culprit]).inspect(given, words, finds_nan=True)
             except RangeError as error:
                 raise NonFiniteError(f"{error}\n{advice}") from None
         raise NonFiniteError(about(culprit.producer, f"It made {value} from finite inputs. {advice}"))
-    if culprit.kind is VariableType.PLACEHOLDER and array.ndim:
+    if culprit.kind is VariableType.PLACEHOLDER and array.ndim and rows is not None:
         position[0] = int(rows[position[0]])
     place = f" at {position}" if array.ndim else ""
     raise NonFiniteError(f"{culprit} has the value {value}{place}.\n  defined at {culprit.origin}")

@@ -1,189 +1,284 @@
 """The loop over epochs behind `sd.fit`."""
 
 import contextlib
+import copy
 import dataclasses
-import signal
-import threading
-import time
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from tqdm import tqdm
 
 from samediff.compiler.session import Session
-from samediff.core.errors import GraphError, NonFiniteError, RangeError, require_count
+from samediff.core.errors import (
+    ArgumentError,
+    DTypeError,
+    GraphError,
+    NonFiniteError,
+    RangeError,
+    require_count,
+)
 from samediff.core.types import NDArray
-from samediff.graph.nodes import Variable
-from samediff.training.data import Dataset
-from samediff.training.diagnosis import explain_failure
-from samediff.training.history import History
-from samediff.training.loop import Loop
-from samediff.training.state import TrainingState
-from samediff.training.step import Carry, Step
+from samediff.evaluation import Evaluator
+from samediff.training.data import Arrays, Batch, batches_of
+from samediff.training.events import At, Audience, Listener, Moment, show_values
+from samediff.training.history import VALIDATION, History
+from samediff.training.placement import Placement
+from samediff.training.runner import Runner, uninterrupted
+from samediff.training.scoring import Scoring
+from samediff.training.state import Position, TrainingState
+from samediff.training.step import Step, training_step
+from samediff.training.tally import Tally
+
+if TYPE_CHECKING:
+    from samediff.model import SameDiff
 
 
-def fit(
-    session: Session,
-    state: TrainingState,
-    data: Mapping[Any, Any] | None,
-    *,
-    epochs: int,
-    batch_size: int,
-    shuffle: bool,
-    progress: bool,
-) -> History:
-    """Train, and leave the graph with the result of the last sound step, however the run ends.
+@dataclasses.dataclass
+class Fit:
+    """One call of `fit`. However it ends, it leaves the graph with the result of the last sound step."""
 
-    The exception is bad data, which shows in the first epoch: then the whole call is undone.
-    """
-    require_count("epochs", epochs, minimum=0)
-    require_count("batch_size", batch_size)
-    run = _Run(session, state, data, batch_size)
-    bar = tqdm(total=epochs * run.steps_per_epoch, unit="step") if progress else None
-    try:
-        for epoch in range(1, epochs + 1):
-            if bar is not None:
-                bar.set_description(f"epoch {epoch}/{epochs}", refresh=False)
-            run.train_epoch(shuffle, bar)
-    except (RangeError, NonFiniteError) as error:
-        undone = not run.history.loss and (isinstance(error, RangeError) or not run.dataset.is_finite())
-        kept = "as they were before this call" if undone else "those from before that step"
-        error.args = (f"{error}\nTraining stopped at step {run.history.steps + 1}; the weights are {kept}.",)
-        run.abandoned |= undone
-        raise
-    finally:
-        run.commit()
-        if bar is not None:
-            bar.close()
-    return run.history
+    session: Session
+    state: TrainingState
+    epochs: int
+    max_steps: int | None
+    shuffle: bool
+    listeners: Sequence[Listener]
+    placement: Placement
 
+    def run(
+        self, data: Any, validation: Any, batch_size: int, metrics: Sequence[Evaluator], resume: bool
+    ) -> History:
+        """Train, and give the history of the run."""
+        self._check_arguments()
+        self._open(data, validation, batch_size, metrics)
+        self._take_up(copy.deepcopy(self.state.position if resume else None) or Position())
+        try:
+            self._notify("operation_start")
+            while len(self.history.loss) < self.epochs and self._steps_left() and self._train_epoch():
+                self._end_epoch()
+        finally:
+            self._commit()
+            self._notify("operation_end")
+        if self.position.batches:  # it stopped inside an epoch
+            self.history.add_epoch(self._tally.figures())
+        return self.history
 
-class _Chunk(NamedTuple):
-    """The steps of one device call."""
+    # Setting up, which changes nothing
 
-    loop: Loop
-    rows: NDArray  # the numbers of the examples, [steps, examples]
-    batches: list[NDArray]
-    whole: Mapping[Variable, NDArray]
-
-
-class _Run:
-    """One call of `fit`. It works on copies, so the graph changes only in `commit`."""
-
-    def __init__(
-        self, session: Session, state: TrainingState, data: Mapping[Any, Any] | None, batch_size: int
-    ) -> None:
-        if state.config is None:
-            raise GraphError("There is no updater. Call sd.set_training_config(TrainingConfig(Adam(1e-3))).")
-        self.session, self.graph, self.state = session, session.graph, state
-        self.rate = state.config.updater.learning_rate
-        any_rate = dataclasses.replace(state.config.updater, learning_rate=1.0)
-        self.step = session.cached(Step, self.graph.losses(), self.graph.trainable(), any_rate)
-        self.dataset = Dataset(self.graph, self.step.program, data)
-        self.randomness = dataclasses.replace(self.graph.randomness)
-        self.history = History()
-        self.abandoned = False
-        with self.step.program.tracing():
-            self.carry: Carry = _copy(self.step.first_carry(state.updater_states))
-        full, rest = divmod(self.dataset.size, batch_size)
-        # The last, partial batch has a shape and so a loop of its own.
-        self.parts = [(steps, size) for steps, size in ((full, batch_size), (1, rest)) if steps and size]
-        self.steps_per_epoch = sum(steps for steps, _ in self.parts)
-        signatures = [self.dataset.signature(size, self.dataset.whole) for _, size in self.parts]
-        self.loops = [
-            None if self.step.sizing else session.cached(Loop, self.step, signature, steps > 1)
-            for (steps, _), signature in zip(self.parts, signatures, strict=True)
-        ]
-
-    def train_epoch(self, shuffle: bool, bar: Any) -> None:
-        """Take every step of one epoch, and note its loss."""
-        size = self.dataset.size
-        chunks = self._chunks(self.randomness.next_order(size) if shuffle and size > 1 else np.arange(size))
-        chunk = next(chunks, None)
-        reports = []
-        while chunk is not None:
-            loop, rows, batches, whole = chunk
-            with _uninterrupted():
-                started = time.perf_counter()
-                self.abandoned = True  # the carry is donated, and is lost if the device fails
-                outcome = loop.launch(
-                    self.carry, batches, len(rows), whole, self.rate, self.randomness.words()
+    def _check_arguments(self) -> None:
+        require_count("epochs", self.epochs, minimum=0)
+        if self.max_steps is not None:
+            require_count("max_steps", self.max_steps, minimum=0)
+        for listener in self.listeners:
+            if not isinstance(listener, Listener):
+                raise DTypeError(
+                    f"A listener must be an instance of a subclass of Listener, not {listener!r}."
                 )
-                chunk = None if self.step.sizing else next(chunks, None)  # filled while the device works
-                done = int(np.asarray(outcome.done))
-                self.carry, self.abandoned = outcome.carry, False
-                self.history.steps += done
-                self.randomness.draws += done * loop.random.used
-            if done < len(rows):
-                explain_failure(self.step, self._given(rows[done]), self.randomness.words(), rows[done])
-            loop.pace(done, time.perf_counter() - started)
-            reports.append(np.asarray(outcome.reports)[:done])
-            if bar is not None:
-                bar.set_postfix(
-                    loss=f"{self.step.objective.combine(np.concatenate(reports)):.4g}", refresh=False
-                )
-                bar.update(done)
-            chunk = chunk or next(chunks, None)  # sizes depend on the weights that the last step has left
-        self.history.loss.append(self.step.objective.combine(np.concatenate(reports)))
+            if listener.every is not None:
+                require_count(f"The `every` of {type(listener).__name__}", listener.every)
 
-    def commit(self) -> None:
-        """Store the state in the graph."""
-        if self.abandoned:
-            return
-        with _uninterrupted():
-            for variable, value in self.step.values(self.carry).items():
-                variable.value = value
-            self.state.updater_states.update(zip(self.step.trained, self.carry.updater_states, strict=True))
-            self.graph.randomness = self.randomness
-
-    def _chunks(self, order: NDArray) -> Iterator[_Chunk]:
-        for (steps, examples), known_loop in zip(self.parts, self.loops, strict=True):
-            rows, order = order[: steps * examples].reshape(steps, examples), order[steps * examples :]
-            while len(rows):
-                loop, whole = (known_loop, self.dataset.whole) if known_loop else self._sized_for(rows[0])
-                taken, rows = rows[: loop.steps_per_call], rows[loop.steps_per_call :]
-                yield _Chunk(loop, taken, loop.staging.fill(self.dataset, taken), whole)
-
-    def _sized_for(self, rows: NDArray) -> tuple[Loop, dict[Variable, NDArray]]:
-        """The step for the sizes that these examples lead to, and the values that decide them."""
-        sizing, given = self.step.sizing, self._given(rows)
-        assert sizing is not None
-        stored, fed = (
-            [given[v] for v in part] for part in (sizing.program.stored, sizing.program.placeholders)
+    def _open(self, data: Any, validation: Any, batch_size: int, metrics: Sequence[Evaluator]) -> None:
+        session, config = self.session, self.state.required_config()
+        self._tally, self._held_out_tally = Tally(session.graph, metrics), Tally(session.graph, metrics)
+        program = training_step(session, config, outputs=self._tally.outputs).program
+        self._placeholders = program.placeholders
+        self._batches = batches_of(data, session.graph, program, batch_size, config.names)
+        self._held_out = None
+        if validation is not None:
+            outputs = self._tally.outputs
+            self._held_out = Scoring(
+                session, self.state, validation, batch_size, self.placement, outputs, with_loss=True
+            )
+        randomness = session.graph.randomness
+        counters = repr((randomness.seed, randomness.draws, randomness.shuffles, self.state.updates)).encode()
+        self.placement.require_agreement(
+            "their weights or their seed", [counters, *(v.value for v in program.stored)]
         )
-        values, _, drew = sizing.run(stored, fed, self.randomness)
-        whole = self.dataset.whole | dict(zip(sizing.program.outputs, map(np.asarray, values), strict=True))
-        loop = self.session.cached(Loop, self.step, self.dataset.signature(len(rows), whole), False)
-        loop.random.used |= drew
-        return loop, whole
 
-    def _given(self, rows: NDArray) -> dict[Variable, Any]:
-        """The value of every source of the next step, if it takes these examples."""
-        given: dict[Variable, Any] = {variable: variable.value for variable in self.step.fixed}
-        given |= self.step.values(self.carry) | self.dataset.whole
-        return given | {placeholder: array[rows] for placeholder, array in self.dataset.batched.items()}
+    def _take_up(self, position: Position) -> None:
+        """Go on from where an earlier call has stopped, or from the start."""
+        self.position, self.history = position, position.history
+        self.shuffle = bool(self.shuffle) and isinstance(self._batches, Arrays) and self._batches.size > 1
+        layout = self._batches.layout | {"shuffle": self.shuffle}
+        if position.batches:
+            if position.layout != layout:
+                raise ArgumentError(
+                    f"The epoch that is under way began with {position.layout}, not with {layout}."
+                )
+            self._tally.restore(position.tally)
+        position.layout = layout
+        read = [self._batches, *([self._held_out.batches] if self._held_out else [])]
+        is_repeated = self.epochs - len(self.history.loss) > 1 and self.max_steps is None
+        if is_repeated and any(batches.is_used_up_by_reading for batches in read):
+            raise ArgumentError(
+                "An iterator is used up after one epoch. Pass the function that makes it, or a list."
+            )
+        self._audience = Audience(self.listeners, position.memory)
+        # The counters that are ahead of the graph's until the next commit.
+        self._shuffles, self._epochs_ever = self.session.graph.randomness.shuffles, self.state.epochs
+        self._runner: Runner | None = None
+        self._earlier_position, self._can_undo = self.state.position, self._batches.is_in_memory
+        self._is_abandoned = self.is_stopped = False
+        self._losses: list[NDArray] = []  # of the steps that the listeners have not heard of
+        self._loss = math.nan
 
+    # Epochs and steps
 
-@jax.jit
-def _copy(tree: Any) -> Any:
-    return jax.tree.map(jnp.copy, tree)
+    def _steps_left(self) -> float:
+        if self.is_stopped:
+            return 0
+        return math.inf if self.max_steps is None else max(self.max_steps - self.history.steps, 0)
 
+    def _train_epoch(self) -> bool:
+        """Take the steps that the epoch has left, and say whether it is over."""
+        position, batches = self.position, self._batches
+        if not position.batches:
+            self._tally.clear()
+            position.shuffles = self._shuffles
+            self._notify("epoch_start")
+        order = None
+        if self.shuffle and isinstance(batches, Arrays):
+            order = self.session.graph.randomness.order(position.shuffles, batches.size)
+        batches.start(len(self.history.loss) + 1, position.batches, order)
+        with self._explaining():
+            while self._steps_left() and (batch := batches.peek()):
+                if not position.batches:
+                    self.placement.require_agreement("their data", list(batch.feeds().values()))
+                if unwatched := self._audience.unwatched_steps(self.history.steps):
+                    self._take_steps(min(unwatched, self._steps_left()))
+                else:
+                    self._take_watched_step(batch)
+        if not self._steps_left() and batches.is_used_up_by_reading:  # looking would cost it a batch
+            return False
+        return position.batches > 0 and batches.peek() is None
 
-@contextlib.contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Hold back Ctrl-C until the block is over."""
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-    held: list[tuple[Any, ...]] = []
-    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if held:
-            handler(*held[0])
+    def _end_epoch(self) -> None:
+        figures, epoch = self._tally.figures(), len(self.history.loss) + 1
+        self._can_undo = False
+        if self._held_out:
+            self._commit()
+            self._held_out.count(self._held_out_tally, epoch)
+            figures |= self._held_out_tally.figures(VALIDATION)
+        with uninterrupted():
+            self.history.add_epoch(figures)
+            self.position.batches = 0
+            self._epochs_ever += 1
+        for event in ("validation_done", "epoch_end") if self._held_out else ("epoch_end",):
+            self._notify(event)
+
+    def _take_steps(self, limit: float) -> Runner:
+        if self._runner is None:  # listeners may have changed anything since the last commit
+            config = self.state.required_config()
+            step = training_step(self.session, config, outputs=self._tally.outputs)
+            if step.program.placeholders != self._placeholders:
+                raise GraphError("The loss now needs other placeholders. Call fit again, with data for them.")
+            self._runner = Runner(self.session, self.state, step, config, self.placement)
+        self._runner.epoch = self._epochs_ever
+        self._runner.run(
+            self._batches, functools.partial(self._record, self._runner.step), limit, self._after_call
+        )
+        return self._runner
+
+    def _record(self, step: Step, reports: NDArray, outputs: list[NDArray]) -> None:
+        self.position.batches += len(reports)
+        self.history.steps += len(reports)
+        self._shuffles = max(self._shuffles, self.position.shuffles + self.shuffle)
+        self._losses.append(reports[:, 0].sum(axis=1, dtype=float))
+        self._loss = float(self._losses[-1][-1])
+        self._tally.add(step.objective, reports, outputs)
+
+    def _after_call(self) -> bool:
+        losses, self._losses = np.concatenate(self._losses), []
+        for listener in self._audience.of("steps_done"):
+            listener.steps_done(self._at(listener), losses)
+        return not self.is_stopped
+
+    def _take_watched_step(self, batch: Batch) -> None:
+        self._commit()
+        number, moment = self.history.steps + 1, Moment(self.session, batch.feeds())
+        watchers = self._audience.watching(number)
+        for listener in watchers:
+            listener.iteration_start(self._at(listener, moment, number))
+        if self.is_stopped:
+            return
+        moment.remember()
+        for listener in watchers:
+            show_values(listener, self._at(listener, moment, number))
+        runner = self._take_steps(1)
+        if before_update := [
+            listener for listener in watchers if listener in self._audience.of("pre_update")
+        ]:
+            after = runner.values()
+            updates = {v.name: np.asarray(v.value) - np.asarray(after[v]) for v in runner.step.grads}
+            for listener, (name, update) in itertools.product(before_update, updates.items()):
+                listener.pre_update(self._at(listener, moment, number), name, update)
+        self._commit()
+        for listener in watchers:
+            listener.iteration_done(self._at(listener, moment, number))
+
+    @contextlib.contextmanager
+    def _explaining(self) -> Iterator[None]:
+        """Say where a failed step has left the graph. A bad label in the first pass undoes the whole call."""
+        try:
+            yield
+        except (RangeError, NonFiniteError) as error:
+            kept = "those from before that step"
+            if isinstance(error, RangeError) and self._can_undo:
+                self._is_abandoned, self.state.position = True, self._earlier_position
+                kept = "as they were before this call"
+            error.args = (
+                f"{error}\nTraining stopped at step {self.history.steps + 1}; the weights are {kept}.",
+            )
+            raise
+
+    # The graph and the listeners
+
+    def _commit(self) -> None:
+        """Store the weights, and the position that goes with them."""
+        with uninterrupted():
+            runner, self._runner = self._runner, None
+            if runner and not self._is_abandoned:
+                self._can_undo, self._is_abandoned = False, not runner.commit()
+            if not self._is_abandoned:
+                self.session.graph.randomness.shuffles, self.state.epochs = self._shuffles, self._epochs_ever
+                tally = self._tally.state() if self.position.batches else {}
+                self.state.position = dataclasses.replace(
+                    self.position, history=self.history.copy(), tally=tally
+                )
+
+    def _notify(self, event: str) -> None:
+        listeners = self._audience.of(event)
+        if any(listener.needs_model for listener in listeners):
+            self._commit()
+        for listener in listeners:
+            getattr(listener, event)(self._at(listener, is_starting=event == "epoch_start"))
+
+    def _at(
+        self,
+        listener: Listener,
+        moment: Moment | None = None,
+        step: int | None = None,
+        is_starting: bool = False,
+    ) -> At:
+        history, batches = self.history, self.position.batches
+        limits = [] if self.max_steps is None else [self.max_steps]
+        if self._batches.steps is not None:
+            limits.append(
+                history.steps - batches + self._batches.steps * max(self.epochs - len(history.loss), 0)
+            )
+        return At(
+            sd=cast("SameDiff", self.session.graph.owner),
+            history=history,
+            epoch=len(history.loss) + bool(batches or moment or is_starting),
+            epochs=self.epochs,
+            step=step or history.steps,
+            last_step=min(limits, default=None),
+            loss=self._loss,
+            epoch_loss=self._tally.loss,
+            memory=self._audience.memory(listener),
+            _run=self,
+            _moment=moment,
+        )

@@ -1,19 +1,86 @@
 """`History`, what `fit` reports."""
 
+import html
 from dataclasses import dataclass, field
+from typing import Any
+
+from samediff.core.errors import UnknownNameError, suggest
+from samediff.core.extras import optional
+
+VALIDATION = "validation_"
 
 
 @dataclass
 class History:
-    """The record of one call of `fit`.
+    """The record of one run of `fit`, with one number for each epoch in every list.
 
-    `loss` has one number for each epoch: the training loss over all of its examples, each measured just
-    before the step that trained on it. `steps` counts the updates.
+    `loss` and `metrics` are over all training examples, each measured just before the step that trained on
+    it. The validation figures are measured at the end of the epoch. `steps` counts the batches.
     """
 
     loss: list[float] = field(default_factory=list)
+    validation_loss: list[float] = field(default_factory=list)
+    metrics: dict[str, list[float]] = field(default_factory=dict)
+    validation_metrics: dict[str, list[float]] = field(default_factory=dict)
     steps: int = 0
 
+    def series(self) -> dict[str, list[float]]:
+        """Every list that is not empty, under names such as "loss" and "validation_accuracy"."""
+        held_out = {"loss": self.validation_loss, **self.validation_metrics}
+        named = {"loss": self.loss, **self.metrics} | {VALIDATION + name: x for name, x in held_out.items()}
+        return {name: values for name, values in named.items() if values}
+
+    def latest(self) -> dict[str, float]:
+        """The figures of the last epoch."""
+        return {name: values[-1] for name, values in self.series().items() if len(values) == len(self.loss)}
+
+    def __getitem__(self, name: str) -> list[float]:
+        series = self.series()
+        if name not in series:
+            raise UnknownNameError(f"The history has {list(series)}, but no {name!r}.{suggest(name, series)}")
+        return series[name]
+
+    def copy(self) -> "History":
+        """One that later epochs do not change."""
+        metrics = (
+            {name: list(x) for name, x in each.items()} for each in (self.metrics, self.validation_metrics)
+        )
+        return History(list(self.loss), list(self.validation_loss), next(metrics), next(metrics), self.steps)
+
+    def add_epoch(self, figures: dict[str, float]) -> None:
+        """Note an epoch's figures, named as in `series`. One that earlier epochs lack is NaN there."""
+        epochs = len(self.loss)
+        for name, value in figures.items():
+            plain, is_held_out = name.removeprefix(VALIDATION), name.startswith(VALIDATION)
+            if plain == "loss":
+                values = self.validation_loss if is_held_out else self.loss
+            else:
+                values = (self.validation_metrics if is_held_out else self.metrics).setdefault(plain, [])
+            values += [float("nan")] * (epochs - len(values)) + [value]
+
+    def plot(self) -> Any:
+        """A Matplotlib figure with the curves of the loss and of each metric."""
+        pyplot = optional("matplotlib.pyplot", "History.plot", "plots")
+        series, names = self.series(), ["loss", *dict.fromkeys([*self.metrics, *self.validation_metrics])]
+        figure, (row,) = pyplot.subplots(
+            1, len(names), figsize=(3.6 * len(names), 2.8), squeeze=False, layout="constrained"
+        )
+        for axes, name in zip(row, names, strict=True):
+            for label, key in (("training", name), ("validation", VALIDATION + name)):
+                values = series.get(key, [])
+                axes.plot(range(1, len(values) + 1), values, ".-", label=label if values else None)
+            axes.set(title=name, xlabel="epoch")
+            axes.locator_params(axis="x", integer=True)
+        if self.validation_loss:
+            row[0].legend()
+        return figure
+
     def _repr_html_(self) -> str:
-        rows = "".join(f"<tr><td>{n}</td><td>{loss:.6g}</td></tr>" for n, loss in enumerate(self.loss, 1))
-        return f"<table><tr><th>epoch</th><th>loss</th></tr>{rows}</table>"
+        series = self.series()
+        head = "".join(f"<th>{html.escape(name)}</th>" for name in ["epoch", *series])
+        rows = (
+            f"<td>{epoch + 1}</td>"
+            + "".join(f"<td>{x[epoch]:.6g}</td>" if x[epoch:] else "<td></td>" for x in series.values())
+            for epoch in range(len(self.loss))
+        )
+        return f"<table><tr>{head}</tr>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"

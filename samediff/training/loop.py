@@ -1,8 +1,9 @@
-"""Many training steps in one call of the device."""
+"""Many steps in one call of the device."""
 
+import concurrent.futures
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -16,123 +17,160 @@ from samediff.core import xla
 from samediff.core.types import NDArray
 from samediff.graph.nodes import Variable
 from samediff.ops.context import UNUSED_WORDS, RandomSource
-from samediff.training.data import Signature, Staging
-from samediff.training.state import update_dtype
+from samediff.training.data import Signature, Stack
+from samediff.training.placement import Placement
+from samediff.training.state import TrainingState
 from samediff.training.step import Carry, Step
 
-_MAX_STAGED_BYTES = 16 << 20
+_MAX_STACKED_BYTES = 16 << 20
 _MAX_STEPS = 1024
 # Each call faults in its scratch memory anew, which takes a large model tens of milliseconds.
-_CALL_SECONDS = 0.4
+CALL_SECONDS = 0.4
 _LIBRARY_CONVOLUTION = re.compile(
     re.escape("dim_numbers = [b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]") + r".*feature_group_count = 1 "
 )
 
 
 class Outcome(NamedTuple):
-    """The state after a call, the number of sound steps, and the losses' report for each of them."""
+    """The state after a call, the number of sound steps, and for each the losses' report and the outputs."""
 
     carry: Carry
     done: Array
-    reports: Array
+    found: list[Array]
 
 
-class Loop:
-    """The compiled steps for batches of one shape.
+class Steps:
+    """The function that takes steps on batches of one shape.
 
     The batches arrive stacked in arrays with room for `capacity` of them. The number to run is an
     argument, so the results do not depend on where a run is cut into calls.
     """
 
-    def __init__(self, session: Session, step: Step, signature: Signature, repeats: bool) -> None:
-        self.step = step
-        self.signature = signature
-        self.examples = signature.batched[0][1][0] if signature.batched else 1
+    def __init__(self, step: Step, signature: Signature, placement: Placement, capacity: int) -> None:
+        self.step, self.signature, self.placement, self.capacity = step, signature, placement, capacity
         self.random = RandomSource()
-        self._rate_dtype = np.result_type(*map(update_dtype, step.trained))
-        size = sum(math.prod(shape) * v.type.dtype.itemsize for v, shape in signature.batched)
-        self.capacity = min(max(_MAX_STAGED_BYTES // max(size, 1), 1), _MAX_STEPS) if repeats else 1
-        self.steps_per_call = 1
-        shapes = dict(signature.batched + signature.whole)
-        sizes = {variable: np.array(value) for variable, value in signature.static}
-        with current_request().compiling(shapes, sizes), step.program.tracing():
-            lowered = self._lower()
-            if self.capacity > 1 and _is_slow_in_a_loop(lowered):
-                self.capacity = 1
-                lowered = self._lower()
-            self.compiled = xla.compile_lowered(lowered)
-        self.staging = Staging(signature, self.capacity)
+        self.found_bytes = 0  # in one step; known once it has been traced
 
-    def launch(
-        self,
-        carry: Carry,
-        batches: Sequence[NDArray],
-        count: int,
-        whole: Mapping[Variable, NDArray],
-        rate: float,
-        words: NDArray,
+    def abstract_arguments(self) -> tuple[Any, ...]:
+        """Stand-ins for what `__call__` takes."""
+        step, signature = self.step, self.signature
+        batches = [jax.ShapeDtypeStruct((self.capacity, *s), v.type.dtype) for v, s in signature.batched]
+        shapes = [(v, v.value.shape) for v in step.fixed] + list(signature.whole)
+        same = [jax.ShapeDtypeStruct(shape, variable.type.dtype) for variable, shape in shapes]
+        rates = jax.ShapeDtypeStruct((self.capacity, *step.update.rates_shape), step.update.rate_dtype)
+        carry = jax.eval_shape(lambda: step.load(TrainingState()))
+        return carry, batches, np.int32(1), same, rates, UNUSED_WORDS
+
+    def jitted(self) -> Any:
+        """The function, which uses up the arrays of the state that it is given."""
+        shardings = self.placement.shardings(self.step, self.abstract_arguments)
+        return jax.jit(self.__call__, donate_argnums=0, **shardings)
+
+    def __call__(
+        self, carry: Carry, batches: list[Array], count: Array, same: list[Array], rates: Array, words: Array
     ) -> Outcome:
-        """Start `count` steps, without waiting for them. The arrays of `carry` are used up."""
-        with jax.enable_x64(bool(self.step.program.wide)):
-            outcome: Outcome = self.compiled(*self._arguments(carry, batches, count, whole, rate, words))
-        return outcome
+        step, signature = self.step, self.signature
+        shared: dict[Variable, Any] = dict(zip([*step.fixed, *dict(signature.whole)], same, strict=True))
+        shared |= {v: np.array(value, v.type.dtype) for v, value in signature.static}
 
-    def pace(self, count: int, seconds: float) -> None:
-        """Keep calls short, so that the progress bar moves and Ctrl-C is heard."""
-        self.steps_per_call = min(max(int(_CALL_SECONDS * count / max(seconds, 1e-6)), 1), self.capacity)
-
-    def _arguments(
-        self,
-        carry: Carry,
-        batches: Sequence[Any],
-        count: int,
-        whole: Mapping[Variable, Any],
-        rate: float,
-        words: NDArray,
-    ) -> tuple[Any, ...]:
-        same = [variable.value for variable in self.step.fixed] + [whole[v] for v, _ in self.signature.whole]
-        return carry, list(batches), np.int32(count), same, np.asarray(rate, self._rate_dtype), words
-
-    def _lower(self) -> jax.stages.Lowered:
-        batches = [jax.ShapeDtypeStruct((self.capacity, *s), v.type.dtype) for v, s in self.signature.batched]
-        whole = {v: jax.ShapeDtypeStruct(shape, v.type.dtype) for v, shape in self.signature.whole}
-        carry = jax.eval_shape(self.step.first_carry, {})
-        arguments = self._arguments(carry, batches, 1, whole, 0, UNUSED_WORDS)
-        return jax.jit(self._steps, donate_argnums=0).lower(*arguments)
-
-    def _steps(
-        self, carry: Carry, batches: list[Array], count: Array, same: list[Array], rate: Array, words: Array
-    ) -> Outcome:
-        shared: dict[Variable, Any] = dict(
-            zip([*self.step.fixed, *dict(self.signature.whole)], same, strict=True)
-        )
-        shared |= {v: np.array(value, v.type.dtype) for v, value in self.signature.static}
-
-        def one_step(state: tuple[Outcome, Array]) -> tuple[Outcome, Array]:
-            (carry, done, reports), _ = state
+        def take(carry: Carry, done: Array) -> tuple[Carry, list[Array], Array]:
             # Without the barrier, XLA fuses the slicing into other kernels, which then run at scalar speed.
-            batch = lax.optimization_barrier(
+            *batch, its_rates = lax.optimization_barrier(
                 [
                     lax.dynamic_index_in_dim(b, done, keepdims=False, allow_negative_indices=False)
-                    for b in batches
+                    for b in (*batches, rates)
                 ]
             )
-            given = shared | dict(zip(dict(self.signature.batched), batch, strict=True))
+            given = shared | dict(
+                zip(dict(signature.batched), map(self.placement.spread, batch), strict=True)
+            )
             self.random.words = words + jnp.array([0, done], np.uint32)
-            carry, report, sound = self.step(carry, given, self.examples, rate, self.random)
-            return Outcome(
-                carry,
-                done + sound,
-                lax.dynamic_update_index_in_dim(reports, report, done, 0, allow_negative_indices=False),
-            ), sound
+            return step(carry, given, signature.examples, its_rates, self.random)
 
-        reports = jnp.zeros((self.capacity, 2, len(self.step.objective.parts)), self.step.objective.dtype)
-        start = Outcome(self.step.packed(carry), jnp.int32(0), reports), jnp.bool_(True)
+        # Jitted, it is traced once for both the shapes of what it finds and the loop.
+        take_once = jax.jit(take, inline=True)
+        carry, zero = carry._replace(trained=step.update.packed(carry.trained)), jnp.int32(0)
+
+        def one_step(state: tuple[Outcome, Array]) -> tuple[Outcome, Array]:
+            (carry, done, stacks), _ = state
+            carry, found, sound = take_once(carry, done)
+            stacks = [
+                lax.dynamic_update_index_in_dim(stack, item, done, 0, allow_negative_indices=False)
+                for stack, item in zip(stacks, found, strict=True)
+            ]
+            return Outcome(carry, done + sound, stacks), sound
+
+        _, found, _ = take_once.eval_shape(carry, zero)
+        self.found_bytes = sum(x.size * x.dtype.itemsize for x in found)
+        start = (
+            Outcome(carry, zero, [jnp.zeros((self.capacity, *x.shape), x.dtype) for x in found]),
+            jnp.bool_(True),
+        )
         if self.capacity == 1:
             last, _ = one_step(start)
         else:
             last, _ = lax.while_loop(lambda state: state[1] & (state[0].done < count), one_step, start)
-        return last._replace(carry=self.step.unpacked(last.carry))
+        return last._replace(carry=last.carry._replace(trained=step.update.unpacked(last.carry.trained)))
+
+
+class Loop:
+    """`Steps`, compiled. Unless such batches come repeatedly, it takes one at a time."""
+
+    def __init__(
+        self, session: Session, step: Step, signature: Signature, placement: Placement, repeats: bool
+    ) -> None:
+        self.step, self.placement = step, placement
+        shapes = dict(signature.batched + signature.whole)
+        sizes = {variable: np.array(value) for variable, value in signature.static}
+        fed = sum(math.prod(shape) * v.type.dtype.itemsize for v, shape in signature.batched)
+        with current_request().compiling(shapes, sizes), step.program.tracing():
+            steps = Steps(step, signature, placement, _capacity(fed) if repeats else 1)
+            lowered = steps.jitted().lower(*steps.abstract_arguments())
+            fitting = (
+                1 if steps.capacity > 1 and _is_slow_in_a_loop(lowered) else _capacity(steps.found_bytes)
+            )
+            if fitting < steps.capacity:
+                steps = Steps(step, signature, placement, fitting)
+                lowered = steps.jitted().lower(*steps.abstract_arguments())
+            self.compiled = _compile_interruptibly(lowered, step)
+        self.capacity, self.random = steps.capacity, steps.random
+        self.steps_per_call = placement.agreed_steps(self.capacity) or 1
+
+    def launch(
+        self, carry: Carry, stack: Stack, fixed: Sequence[Array], rates: NDArray, words: NDArray
+    ) -> Outcome:
+        """Start the steps, without waiting for them. The arrays of `carry` are used up."""
+        all_rates = np.empty((self.capacity, *rates.shape[1:]), rates.dtype)
+        all_rates[: stack.steps] = rates
+        batches, same = list(stack.batched.values()), [*fixed, *stack.whole.values()]
+        with jax.enable_x64(bool(self.step.program.wide)):
+            arguments = self.placement.feed(
+                self.compiled, batches, np.int32(stack.steps), same, all_rates, words
+            )
+            outcome: Outcome = self.compiled(carry, *arguments)
+        return outcome
+
+    def pace(self, count: int, seconds: float) -> None:
+        """Keep calls short, so that the progress bar moves and Ctrl-C is heard."""
+        paced = min(max(int(CALL_SECONDS * count / max(seconds, 1e-6)), 1), self.capacity)
+        self.steps_per_call = self.placement.agreed_steps(self.capacity) or paced
+
+
+def _capacity(bytes_in_a_step: int) -> int:
+    return min(max(_MAX_STACKED_BYTES // max(bytes_in_a_step, 1), 1), _MAX_STEPS)
+
+
+def _compile_interruptibly(lowered: jax.stages.Lowered, step: Step) -> jax.stages.Compiled:
+    """XLA does not hear Ctrl-C, but a thread that waits for it does."""
+
+    def compile_it() -> jax.stages.Compiled:
+        with step.program.tracing():
+            return xla.compile_lowered(lowered)
+
+    pool = concurrent.futures.ThreadPoolExecutor(1)
+    future = pool.submit(compile_it)
+    pool.shutdown(wait=False)
+    return future.result()
 
 
 def _is_slow_in_a_loop(lowered: jax.stages.Lowered) -> bool:

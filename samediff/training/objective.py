@@ -1,11 +1,13 @@
 """How the losses of batches add up to the loss of an epoch, so that batching does not change it."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from samediff.core.errors import GraphError
 from samediff.core.types import FLOAT32, NDArray
 from samediff.graph.nodes import Variable
 from samediff.graph.walk import placeholders_of
@@ -25,15 +27,16 @@ class Objective:
     def __init__(self, losses: Sequence[Variable]) -> None:
         self.parts = losses = _parts(losses)
         self._cores = [_without_scaling(loss) for loss in losses]
-        self._is_sum = np.array([_sums_examples(core) for core in self._cores])
+        self._is_sum = np.array([*map(_sums_examples, self._cores), False])
+        self._fed = [number for number, loss in enumerate(losses) if placeholders_of(loss)]
         self.dtype = np.result_type(
             FLOAT32, *(loss.type.dtype for loss in losses if loss.type.dtype.itemsize > 2)
         )
         # What `report` reads.
         self.variables = [*losses, *(v for core in self._cores for v in _mean_inputs(core))]
 
-    def report(self, values: Mapping[Variable, Array], examples: int) -> Array:
-        """The values and the shares of one batch, as an array [2, parts]."""
+    def report(self, values: Mapping[Variable, Array], examples: int, penalty: Any) -> Array:
+        """The values and the shares of one batch, as an array [2, parts]. The penalty is a last part."""
         totals = [values[loss].sum(dtype=self.dtype) for loss in self.parts]
         shares: list[Array | int] = []
         for core in self._cores:
@@ -42,14 +45,30 @@ class Objective:
                 shares.append(core.producer.op.divisor(inputs[0], inputs[1] if inputs[1:] else None))
             else:
                 shares.append(examples)
-        return jnp.array([totals, shares], self.dtype)
+        return jnp.array([[*totals, penalty], [*shares, examples]], self.dtype)
 
-    def combine(self, reports: NDArray) -> float:
-        """The loss over the batches whose reports are stacked in `reports`."""
+    def batch_share(self, report: Array) -> Array | None:
+        """The weight of a batch's gradient among accumulated ones, or None if they are to be added up."""
+        if self._fed and self._is_sum[self._fed].all():
+            return None
+        return report[1, self._fed[0] if len(self._fed) == 1 else -1]
+
+    def add_up(self, totals: NDArray | None, reports: NDArray) -> NDArray:
+        """Add stacked reports to the totals one by one, so that it does not matter how many come at once."""
         values, shares = reports.astype(np.float64).transpose(1, 0, 2)
-        divisors = shares.sum(0)
-        means = (values * shares).sum(0) / np.where(divisors == 0, 1, divisors)
-        return float(np.where(self._is_sum, values.sum(0), means).sum())
+        terms = np.stack([values, values * shares, shares], axis=1)
+        if totals is not None:
+            if totals.shape != terms.shape[1:]:
+                raise GraphError(
+                    "The loss has changed inside an epoch. Change it between epochs, or calls of fit."
+                )
+            terms[0] += totals
+        return np.array(terms.cumsum(axis=0)[-1])
+
+    def combine(self, totals: NDArray) -> float:
+        """The loss over the batches that have been added up."""
+        values, weighted, divisors = totals
+        return float(np.where(self._is_sum, values, weighted / np.where(divisors == 0, 1, divisors)).sum())
 
 
 def _without_scaling(loss: Variable) -> Variable:

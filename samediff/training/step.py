@@ -1,4 +1,4 @@
-"""One training step, as a pure function of the state that it changes."""
+"""One step on a batch, as a pure function of the state that it changes."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,150 +7,182 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from samediff.autograd.gradients import differentiate, warn_of_unconnected
+from samediff.autograd.gradients import warn_of_unconnected
+from samediff.autograd.reverse import gradient_graph
+from samediff.compiler.lowering import Program
+from samediff.compiler.rewrites import rewritten
 from samediff.compiler.segments import Segments
 from samediff.compiler.session import Session
-from samediff.core.errors import GraphError
-from samediff.core.types import FLOAT32
-from samediff.graph.nodes import Variable
+from samediff.core.errors import GraphError, UnknownNameError, suggest
+from samediff.graph.nodes import Variable, VariableType
 from samediff.ops.backward import Backward
 from samediff.ops.catalogue.linalg import Linear, Matmul
 from samediff.ops.context import RandomSource
+from samediff.training.config import TrainingConfig
 from samediff.training.objective import Objective
-from samediff.training.packing import Packing, is_small
-from samediff.training.sparse import Rows, row_gradients
-from samediff.training.state import update_dtype
-from samediff.training.updaters import Updater
+from samediff.training.sparse import row_gradients
+from samediff.training.state import TrainingState, update_dtype
+from samediff.training.update import Trained, Update
+from samediff.training.updaters import Sgd
 
 
 class Carry(NamedTuple):
     """What a step takes and gives back."""
 
-    weights: list[Array]  # of `Step.trained`
-    updater_states: list[Any]  # likewise
+    trained: Trained
     written: list[Array]  # of `Program.written`, such as running statistics
 
 
 class Step:
-    """The forward pass, the backward pass and the update, for some losses and trainable variables."""
+    """The losses and other `outputs` of a batch, and the update of the `trainable` variables.
+
+    Without an `updater`, it runs in inference mode and trains nothing.
+    """
 
     def __init__(
         self,
         session: Session,
         losses: tuple[Variable, ...],
+        outputs: tuple[Variable, ...],
         trainable: tuple[Variable, ...],
-        updater: Updater,
+        updater: TrainingConfig | None,
     ) -> None:
-        self.losses, grads = differentiate(losses, trainable, for_speed=session.allow_helpers)
-        self.grads = {variable: grad for variable, grad in zip(trainable, grads, strict=True) if grad}
-        if not self.grads:
-            raise GraphError("There is nothing to train: the loss depends on no variable that is not frozen.")
-        warn_of_unconnected(trainable, grads, "it is not trained; freeze it if that is meant")
-        self.trained = list(self.grads)
-        self.direction = updater.direction()
+        self.trains = updater is not None
+        better, _ = rewritten([*losses, *outputs], for_speed=session.allow_helpers, watched=trainable)
+        self.losses, self.outputs = better[: len(losses)], better[len(losses) :]
+        self._given_losses = losses
         self.objective = Objective(self.losses)
-        # Tables of which only the rows that were looked up are updated.
-        self.sparse: dict[Variable, list[Rows]] = {}
-        if updater.is_plain and session.allow_helpers:
-            self.sparse = {v: rows for v, grad in self.grads.items() if (rows := row_gradients(v, grad))}
+        self.grads = _gradients(session, self.losses, trainable, updater) if updater else {}
+        tables = {
+            v: rows
+            for v, grad in self.grads.items()
+            if session.allow_helpers and (rows := row_gradients(v, grad))
+        }
+        config = updater or TrainingConfig(Sgd())
+        self.update = Update(config, list(self.grads), tables, packs=session.platform() == "cpu")
+        self.sparse = {table: rows for table, rows in tables.items() if table in self.update.sparse}
         lookups = [rows for parts in self.sparse.values() for rows in parts]
         # The gradients that a step computes.
         self.computed = [grad for variable, grad in self.grads.items() if variable not in self.sparse]
         self.computed += [rows.grad for rows in lookups]
-        small = [v for v in self.trained if is_small(v) and v not in self.sparse]
-        self.packing = Packing(small if len(small) > 1 and session.platform() == "cpu" else [])
-        packed = set(self.packing.variables)
-        self.alone = [variable for variable in self.trained if variable not in packed]
-        outputs = [*self.objective.variables, *self.computed, *(rows.ids for rows in lookups)]
-        self.program = session.program(outputs, training=True)
+        results = [*self.objective.variables, *self.computed, *(rows.ids for rows in lookups), *self.outputs]
+        self.program = session.program(results, training=self.trains)
         # Where the data decides sizes, these segments run before each step to find them.
         self.sizing: Segments | None = None
         if self.program.carried:
-            self.sizing = Segments(session.program(self.program.carried, training=True), prints=False)
+            self.sizing = Segments(session.program(self.program.carried, training=self.trains), prints=False)
         for variable in self.program.written:
             if variable in self.grads:
                 raise GraphError(
                     f"{variable} is both assigned to and trained. Freeze it, or make it a constant."
                 )
-        changing = {*self.trained, *self.program.written}
+        changing = {*self.grads, *self.program.written}
         self.fixed = [variable for variable in self.program.stored if variable not in changing]
 
-    def first_carry(self, known_states: Mapping[Variable, Any]) -> Carry:
-        """The graph's current values, with a new updater state for each variable that has none."""
-        states = [
-            known_states[v] if v in known_states else self.direction.init(v.value.astype(update_dtype(v)))
-            for v in self.trained
-        ]
-        return Carry([v.value for v in self.trained], states, [v.value for v in self.program.written])
+    def load(self, state: TrainingState) -> Carry:
+        """The graph's current values and the updaters' states."""
+        return Carry(self.update.load(state), [variable.value for variable in self.program.written])
+
+    def store(self, carry: Carry, state: TrainingState) -> None:
+        """Undo `load`."""
+        self.update.store(carry.trained, state)
+        for variable, value in zip(self.program.written, carry.written, strict=True):
+            variable.value = value
 
     def values(self, carry: Carry) -> dict[Variable, Array]:
         """The stored variables that a step changes, with their values in `carry`."""
-        variables = [*self.trained, *self.program.written]
-        return dict(zip(variables, [*carry.weights, *carry.written], strict=True))
-
-    def packed(self, carry: Carry) -> Carry:
-        """The state as a step takes it: that of `alone`, and then one entry for all small variables."""
-        if not self.packing.variables:
-            return carry
-
-        def regrouped(entries: list[Any]) -> list[Any]:
-            of = dict(zip(self.trained, entries, strict=True))
-            small = jax.tree.map(self.packing.pack, *(of[variable] for variable in self.packing.variables))
-            return [*(of[variable] for variable in self.alone), small]
-
-        return Carry(regrouped(carry.weights), regrouped(carry.updater_states), carry.written)
-
-    def unpacked(self, carry: Carry) -> Carry:
-        """Undo `packed`."""
-        if not self.packing.variables:
-            return carry
-        order = [*self.alone, *self.packing.variables]
-        weights, states = (
-            dict(zip(order, [*part[:-1], *self.packing.unpack(part[-1])], strict=True)) for part in carry[:2]
-        )
-        return Carry([weights[v] for v in self.trained], [states[v] for v in self.trained], carry.written)
+        variables = [*self.grads, *self.program.written]
+        return dict(zip(variables, [*carry.trained.weights, *carry.written], strict=True))
 
     def __call__(
-        self, carry: Carry, given: Mapping[Variable, Any], examples: int, rate: Array, random: RandomSource
-    ) -> tuple[Carry, Array, Array]:
-        """The next state, the losses' report, and whether the step was sound; if not, nothing changes."""
-        result = self.program.run({**given, **self.values(self.unpacked(carry))}, random, prints=True)
+        self, carry: Carry, given: Mapping[Variable, Any], examples: int, rates: Array, random: RandomSource
+    ) -> tuple[Carry, list[Array], Array]:
+        """The next packed state; the losses' report and the outputs; and whether the step was sound.
+
+        If it was not, nothing changes.
+        """
+        update = self.update
+        given = {**given, **self.values(carry._replace(trained=update.unpacked(carry.trained)))}
+        result = self.program.run(given, random, prints=True)
         values = dict(zip(self.program.outputs, result.outputs, strict=True))
-        report = self.objective.report(values, examples)
-        grads = {grad: values[grad].astype(update_dtype(grad)) for grad in self.computed}
-        small = [grads[self.grads[variable]] for variable in self.packing.variables]
-        together = [lax.optimization_barrier(self.packing.pack(*small))] if small else []
-        packed = {self.grads[variable] for variable in self.packing.variables}
-        probes = [_probe(variable, grad) for variable, grad in grads.items() if variable not in packed]
-        probes += list(map(_squared_sums, together))
+        penalty = update.penalty(dict(zip(update.entries, carry.trained.weights, strict=True)), rates)
+        report = self.objective.report(values, examples, -penalty if update.config.maximize else penalty)
+        grads, probes = self._gradients_by_entry(values)
+        extras = {
+            "value": -report[0].sum() if update.config.maximize else report[0].sum(),
+            "value_fn": lambda weights: self._loss_at(weights, given, rates, random),
+        }
 
         @jax.named_scope("updater")
-        def update(carry: Carry) -> Carry:
-            weights, states = [], []
-            for variable, old, state in zip(self.alone, carry.weights, carry.updater_states, strict=False):
-                step = rate.astype(update_dtype(variable))
-                if variable in self.sparse:
-                    for ids, grad in self.sparse[variable]:
-                        old = old.at[values[ids]].subtract(step * grads[grad])
-                    weights.append(old)
-                else:
-                    direction, state = self.direction.update(grads[self.grads[variable]], state, old)
-                    weights.append((old - step * direction).astype(old.dtype))
-                states.append(state)
-            if together:
-                direction, state = jax.vmap(self.direction.update)(
-                    *together, carry.updater_states[-1], carry.weights[-1]
-                )
-                weights.append(carry.weights[-1] - rate.astype(FLOAT32) * direction)
-                states.append(state)
+        def advance(carry: Carry) -> Carry:
+            trained = update(carry.trained, grads, self.objective.batch_share(report), rates, extras)
             written = zip(self.program.written, carry.written, strict=True)
-            return Carry(weights, states, [result.stores.get(variable, old) for variable, old in written])
+            return Carry(trained, [result.stores.get(variable, old) for variable, old in written])
 
-        sound = result.passed() & jnp.isfinite(sum(probes, report[0].sum()))
-        if any(weights.dtype == jnp.float16 for weights in carry.weights):  # easily overflowed by a step
-            sound &= jnp.array([jnp.isfinite(weights).all() for weights in update(carry).weights]).all()
+        sound, found = result.passed(), [report, *map(values.__getitem__, self.outputs)]
+        if self.trains:
+            sound &= jnp.isfinite(sum(probes, report[0].sum()))
+        # float16 is easily overflowed by a step, and an Optax transformation may do anything.
+        if update.trees or any(weights.dtype == jnp.float16 for weights in carry.trained.weights):
+            after = advance(carry)
+            sound &= jnp.array([jnp.isfinite(weights).all() for weights in after.trained.weights]).all()
+            return lax.cond(sound, lambda: after, lambda: carry), found, sound
         # A branch updates in place, where selecting each value would make XLA copy the state.
-        return lax.cond(sound, update, lambda carry: carry, carry), report, sound
+        return lax.cond(sound, advance, lambda same: same, carry), found, sound
+
+    def _gradients_by_entry(self, values: Mapping[Variable, Array]) -> tuple[list[Any], list[Array]]:
+        """What the update takes, and numbers that are finite only if all of it is."""
+        computed = {grad: values[grad].astype(update_dtype(grad)) for grad in self.computed}
+        grads: dict[Variable, Any] = {
+            v: computed[grad] for v, grad in self.grads.items() if v not in self.sparse
+        }
+        grads |= {v: [(values[ids], computed[grad]) for ids, grad in rows] for v, rows in self.sparse.items()}
+        entries, alone = self.update.by_entry(grads), len(self.update.alone)
+        together = list(map(lax.optimization_barrier, entries[alone:]))
+        packed = {self.grads[variable] for packing in self.update.packings for variable in packing.variables}
+        probes = [_probe(variable, grad) for variable, grad in computed.items() if variable not in packed]
+        return entries[:alone] + together, probes + list(map(_squared_sums, together))
+
+    def _loss_at(
+        self, weights: Mapping[str, Array], given: Mapping[Variable, Any], rates: Array, random: RandomSource
+    ) -> Array:
+        """What is minimised, at other weights, as a function that Optax's line searches can differentiate."""
+        program = Program(rewritten(self._given_losses, for_speed=False)[0], training=True, platform=None)
+        trial = {
+            v: weights[v.name].astype(v.type.dtype) if v.name in weights else given[v] for v in self.grads
+        }
+        losses = program.run({**given, **trial}, random, exported=True).outputs
+        total = jnp.array([loss.sum(dtype=self.objective.dtype) for loss in losses]).sum()
+        penalty = self.update.penalty(
+            dict(zip(self.update.entries, self.update.by_entry(trial), strict=True)), rates
+        )
+        return jnp.asarray((-total if self.update.config.maximize else total) + penalty)
+
+
+def training_step(
+    session: Session,
+    config: TrainingConfig,
+    losses: tuple[Variable, ...] = (),
+    trainable: tuple[Variable, ...] | None = None,
+    outputs: tuple[Variable, ...] = (),
+) -> Step:
+    """The step for the declared loss and all trainable variables, unless others are given."""
+    graph = session.graph
+    trainable = graph.trainable() if trainable is None else trainable
+    return session.cached(Step, losses or graph.losses(), outputs, trainable, config.structure)
+
+
+def _gradients(
+    session: Session, losses: list[Variable], trainable: tuple[Variable, ...], config: TrainingConfig
+) -> dict[Variable, Variable]:
+    names = [v.name for v in session.graph.names.variables() if v.kind is VariableType.VARIABLE]
+    for key in set(dict(config.groups)).difference(*map(config.groups_of, names)):
+        raise UnknownNameError(f"The group {key!r} holds no variable.{suggest(key, names)}")
+    grads = gradient_graph(losses, trainable, None)
+    if not any(grads):
+        raise GraphError("There is nothing to train: the loss depends on no variable that is not frozen.")
+    warn_of_unconnected(trainable, grads, "it is not trained; freeze it if that is meant")
+    return {variable: grad for variable, grad in zip(trainable, grads, strict=True) if grad}
 
 
 def _probe(variable: Variable, grad: Array) -> Array:

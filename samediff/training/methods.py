@@ -1,0 +1,151 @@
+"""The methods of `sd` that train it and measure it."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
+
+from samediff.compiler.session import Session
+from samediff.core.errors import ArgumentError, DTypeError, GraphError
+from samediff.core.types import NDArray
+from samediff.evaluation import Evaluator
+from samediff.graph.graph import require_float
+from samediff.graph.nodes import Variable, VariableType
+from samediff.graph.variable import SDVariable
+from samediff.training.config import TrainingConfig
+from samediff.training.data import Arrays, Reader
+from samediff.training.events import Listener
+from samediff.training.fit import Fit
+from samediff.training.history import History
+from samediff.training.listeners import Checkpoint, Progress
+from samediff.training.placement import Parallel, Placement, placement_for
+from samediff.training.runner import Runner
+from samediff.training.scoring import Scoring
+from samediff.training.state import TrainingState
+from samediff.training.step import training_step
+from samediff.training.tally import Tally
+
+E = TypeVar("E", bound=Evaluator)
+_References: TypeAlias = str | SDVariable | Sequence[str | SDVariable]
+
+
+class Training:
+    """A base of `SameDiff`."""
+
+    _session: Session
+    _training: TrainingState
+
+    if TYPE_CHECKING:
+
+        def _resolve(self, references: Iterable[_References]) -> tuple[Variable, ...]: ...
+
+    @property
+    def training_config(self) -> TrainingConfig | None:
+        """What `set_training_config` was last given."""
+        return self._training.config
+
+    def set_training_config(self, config: TrainingConfig) -> None:
+        """Say how to train. An updater of the same class as before goes on from its state."""
+        self._training.configure(_checked(config))
+
+    def fit(
+        self,
+        data: Any,
+        epochs: int = 1,
+        batch_size: int = 32,
+        *,
+        shuffle: bool = True,
+        validation: Any = None,
+        metrics: Sequence[Evaluator] = (),
+        listeners: Sequence[Listener] = (),
+        max_steps: int | None = None,
+        resume: bool = False,
+        parallel: Parallel | bool = False,
+        progress: bool = True,
+    ) -> History:
+        """Train on arrays by placeholder, with one example in each row, or on any iterable of such batches.
+
+        `batch_size` and `shuffle` are for arrays. `metrics` are measured on `data` and on `validation`. With
+        `resume`, the model's last run goes on, until it has `epochs` epochs or `max_steps` steps in all.
+        """
+        # A checkpoint comes last, so that it holds what the other listeners have done.
+        listeners = sorted(_listed(listeners), key=lambda listener: isinstance(listener, Checkpoint))
+        if progress and not any(isinstance(listener, Progress) for listener in listeners):
+            listeners.append(Progress())
+        placement = placement_for(parallel, self._session.graph)
+        fit = Fit(self._session, self._training, epochs, max_steps, shuffle, listeners, placement)
+        return fit.run(data, validation, batch_size, _listed(metrics), resume)
+
+    def train_step(
+        self,
+        feeds: Any,
+        loss: _References = (),
+        variables: _References | None = None,
+        *,
+        config: TrainingConfig | None = None,
+    ) -> float:
+        """Take one step on one batch, and give its loss.
+
+        `loss`, `variables` (or layers and scopes) and `config` stand in for the model's own in this step.
+        """
+        session, graph = self._session, self._session.graph
+        config = self._training.required_config() if config is None else _checked(config)
+        losses, trainable = self._resolve([loss]), None
+        for each in losses:
+            require_float(each, "be a loss")
+        if variables is not None:
+            chosen = dict.fromkeys(graph.variables_under(_listed(variables)))
+            for variable in chosen:
+                if variable.kind is not VariableType.VARIABLE:
+                    raise GraphError(
+                        f"Only variables are trained, and {variable} is of type {variable.kind}."
+                    )
+            trainable = tuple(variable for variable in chosen if variable.trainable)
+        step = training_step(session, config, losses, trainable)
+        batch = Arrays(Reader(graph, step.program, config.names), feeds, None)
+        runner, reported = Runner(session, self._training, step, config, Placement()), []
+        runner.run(batch, lambda reports, _: reported.append(float(reports[0, 0].sum(dtype=float))))
+        runner.commit()
+        return reported[0]
+
+    @overload
+    def evaluate(
+        self, data: Any, evaluator: E, /, *, batch_size: int = ..., parallel: Parallel | bool = ...
+    ) -> E: ...
+    @overload
+    def evaluate(
+        self, data: Any, *evaluators: Any, batch_size: int = ..., parallel: Parallel | bool = ...
+    ) -> Any: ...
+    def evaluate(
+        self, data: Any, *evaluators: Any, batch_size: int = 256, parallel: Parallel | bool = False
+    ) -> Any:
+        """A new evaluator like the given one that has counted `data`; for several, a tuple of them."""
+        if not evaluators:
+            raise ArgumentError("Name an evaluator, as in sd.evaluate(data, Evaluation('y', 'logits')).")
+        tally = Tally(self._session.graph, [each for given in evaluators for each in _listed(given)])
+        self._scoring(data, batch_size, parallel, tally.outputs).count(tally)
+        is_single = len(evaluators) == 1 and isinstance(evaluators[0], Evaluator)
+        return tally.evaluators[0] if is_single else tuple(tally.evaluators)
+
+    def predict(
+        self, data: Any, *outputs: _References, batch_size: int = 256, parallel: Parallel | bool = False
+    ) -> dict[str, NDArray]:
+        """`output` for data of any size, batch by batch. Each output must have a row for each example."""
+        variables = tuple(dict.fromkeys(self._resolve(outputs)))
+        if not variables:
+            raise ArgumentError("Name the outputs after the data, as in sd.predict({'x': X}, 'logits').")
+        return self._scoring(data, batch_size, parallel, variables).predict()
+
+    def _scoring(
+        self, data: Any, batch_size: int, parallel: Parallel | bool, outputs: tuple[Variable, ...]
+    ) -> Scoring:
+        placement = placement_for(parallel, self._session.graph)
+        return Scoring(self._session, self._training, data, batch_size, placement, outputs)
+
+
+def _checked(config: TrainingConfig) -> TrainingConfig:
+    if not isinstance(config, TrainingConfig):
+        raise DTypeError(f"Expected one such as TrainingConfig(updater=Adam(1e-3)), but got {config!r}.")
+    return config
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]

@@ -1,0 +1,192 @@
+"""Where a step's arrays live: on the model's device, or spread over several by `jax.sharding`."""
+
+import dataclasses
+import functools
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.experimental import multihost_utils
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from samediff.core.arrays import to_device
+from samediff.core.errors import ArgumentError, DTypeError, ShapeError
+from samediff.graph.graph import Graph
+from samediff.graph.nodes import Variable
+from samediff.training.step import Carry, Step
+
+_AXIS = "devices"
+# Hosts must cut a run into the same calls, so none of them can go by its own clock.
+_STEPS_ON_SEVERAL_HOSTS = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Parallel:
+    """Training on several devices, each with a share of every batch. The result is that of one device.
+
+    `devices` are JAX's; None means all of the model's kind, on all hosts. `shard` maps variables to the axis
+    along which they, their gradients and their updater's state are divided among the devices.
+    """
+
+    devices: Sequence[jax.Device] | None = None
+    shard: Mapping[Any, int] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Placement:
+    """One device."""
+
+    def shardings(self, step: Step, arguments: Callable[[], tuple[Any, ...]]) -> dict[str, Any]:
+        """The keywords that tell `jax.jit` where the arguments and the results of `Steps` are."""
+        return {}
+
+    def spread(self, batch: Array) -> Array:
+        """Inside a step, have each device work on its share of a batch."""
+        return batch
+
+    def load(self, step: Step, carry: Carry) -> tuple[Carry, list[Array]]:
+        """A copy of the state for the steps to use up, and the stored values that they leave alone."""
+        return _copy(carry), [variable.value for variable in step.fixed]
+
+    def gathered(self, tree: Any) -> Any:
+        """Arrays as the graph holds them."""
+        return tree
+
+    def feed(self, compiled: jax.stages.Compiled, *arguments: Any) -> tuple[Any, ...]:
+        """The arguments after the state, as the compiled steps can take them."""
+        return arguments
+
+    def agreed_steps(self, capacity: int) -> int | None:
+        """The steps in a call, if they cannot be chosen freely."""
+        return None
+
+    def require_agreement(self, what: str, arrays: Sequence[Any]) -> None:
+        """Refuse arrays that differ between the hosts."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Spread(Placement):
+    """Several devices. XLA's partitioner keeps the meaning of the whole batch, for batch norm too."""
+
+    mesh: Mesh
+    axes: tuple[tuple[Variable, int], ...]
+
+    def _along(self, axis: int | None) -> NamedSharding:
+        return NamedSharding(
+            self.mesh, PartitionSpec() if axis is None else PartitionSpec(*[None] * axis, _AXIS)
+        )
+
+    def _of_state(self, step: Step, carry: Carry) -> tuple[Carry, list[Any]]:
+        axes, trained = dict(self.axes), carry.trained
+        by_name = {variable.name: variable for variable in axes}
+
+        def like(variable: Variable | None, leaf: Any) -> NamedSharding:
+            return self._along(axes.get(variable) if variable and leaf.shape == variable.type.shape else None)
+
+        def by_key(path: tuple[Any, ...], leaf: Any) -> NamedSharding:
+            return like(by_name.get(getattr(path[-1], "key", "")) if path else None, leaf)
+
+        weights, states = (
+            [jax.tree.map(functools.partial(like, v), tree) for v, tree in zip(step.grads, part, strict=True)]
+            for part in trained[:2]
+        )
+        joint = jax.tree.map_with_path(by_key, (trained.tree_states, trained.pending))
+        written: list[Any]
+        written, fixed = (
+            [self._along(axes.get(v)) for v in part] for part in (step.program.written, step.fixed)
+        )
+        return Carry(type(trained)(weights, states, *joint), written), fixed
+
+    def shardings(self, step: Step, arguments: Callable[[], tuple[Any, ...]]) -> dict[str, Any]:
+        carry, batches, _, same, _, _ = arguments()
+        (state, fixed), whole = self._of_state(step, carry), self._along(None)
+        # An argument must divide evenly. A batch that does not is sent whole, and divided by `spread`.
+        stacks = [whole if stack.shape[1] % self.mesh.size else self._along(1) for stack in batches]
+        same = fixed + [whole] * (len(same) - len(fixed))
+        return {
+            "in_shardings": (state, stacks, whole, same, whole, whole),
+            "out_shardings": (state, whole, whole),
+        }
+
+    def spread(self, batch: Array) -> Array:
+        shared: Array = jax.lax.with_sharding_constraint(batch, self._along(0))
+        return shared
+
+    def load(self, step: Step, carry: Carry) -> tuple[Carry, list[Array]]:
+        fixed = [variable.value for variable in step.fixed]
+        loaded: tuple[Carry, list[Array]] = jax.tree.map(
+            self._put, (carry, fixed), self._of_state(step, carry)
+        )
+        return loaded
+
+    def gathered(self, tree: Any) -> Any:
+        def gather(array: Array) -> Array:
+            is_here = array.is_fully_addressable or array.is_fully_replicated
+            return to_device(
+                np.asarray(array) if is_here else multihost_utils.process_allgather(array, tiled=True)
+            )
+
+        return jax.tree.map(gather, tree)
+
+    def feed(self, compiled: jax.stages.Compiled, *arguments: Any) -> tuple[Any, ...]:
+        def put(array: Any, sharding: Any) -> Any:
+            return array if isinstance(array, Array) else self._put(array, sharding or self._along(None))
+
+        return tuple(jax.tree.map(put, arguments, compiled.input_shardings[0][1:]))
+
+    def _put(self, array: Any, sharding: NamedSharding) -> Array:
+        """Each host sends its own devices their parts, as copies."""
+        on_host = np.asarray(array)
+        placed: Array = jax.make_array_from_callback(
+            on_host.shape, sharding, lambda part: on_host[part].copy()
+        )
+        return placed
+
+    def agreed_steps(self, capacity: int) -> int | None:
+        return min(_STEPS_ON_SEVERAL_HOSTS, capacity) if self.mesh.is_multi_process else None
+
+    def require_agreement(self, what: str, arrays: Sequence[Any]) -> None:
+        if not self.mesh.is_multi_process:
+            return
+        digest = functools.reduce(lambda crc, x: zlib.crc32(np.asarray(x).tobytes(), crc), arrays, 0)
+        if len(np.unique(multihost_utils.process_allgather(np.uint32(digest)))) > 1:
+            raise ArgumentError(
+                f"The hosts differ in {what}. Each must run the same program with the same seed, and be "
+                "given the same data, from which it takes its share."
+            )
+
+
+def placement_for(parallel: Parallel | bool, graph: Graph) -> Placement:
+    """What `parallel=` asks for."""
+    if not isinstance(parallel, Parallel | bool):
+        raise DTypeError(f"parallel must be True, False or a Parallel(...), not {parallel!r}.")
+    if parallel is False:
+        return Placement()
+    parallel = Parallel() if parallel is True else parallel
+    devices = jax.devices(graph.machine.platform()) if parallel.devices is None else list(parallel.devices)
+    if not devices or any(
+        not isinstance(d, jax.Device) or d.platform != graph.machine.platform() for d in devices
+    ):
+        raise ArgumentError(
+            f"devices must be some of {jax.devices(graph.machine.platform())}, not {devices}."
+        )
+    axes = {graph.resolve(reference): axis for reference, axis in parallel.shard.items()}
+    for variable, axis in axes.items():
+        if variable.value is None:
+            raise ArgumentError(f"Only a stored variable can be sharded, and {variable} is not.")
+        shape = variable.value.shape
+        if not isinstance(axis, int) or not -len(shape) <= axis < len(shape) or shape[axis] % len(devices):
+            raise ShapeError(
+                f"{variable} has no axis {axis!r} that divides evenly among {len(devices)} devices."
+            )
+    mesh = Mesh(np.array(devices), (_AXIS,), axis_types=(AxisType.Auto,))
+    return Spread(mesh, tuple((variable, axis % variable.value.ndim) for variable, axis in axes.items()))
+
+
+@jax.jit
+def _copy(tree: Any) -> Any:
+    return jax.tree.map(jnp.copy, tree)

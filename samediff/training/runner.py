@@ -1,0 +1,178 @@
+"""Feeds batches to device loops. It works on a copy of the state, so the graph changes only in `commit`."""
+
+import contextlib
+import dataclasses
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, cast
+
+import jax
+import numpy as np
+
+from samediff.compiler.segments import Call
+from samediff.compiler.session import Session
+from samediff.core.types import NDArray
+from samediff.graph.nodes import Variable
+from samediff.training import loop as loops
+from samediff.training.config import TrainingConfig
+from samediff.training.data import Batch, Batches, Stack
+from samediff.training.diagnosis import explain_failure
+from samediff.training.loop import Loop, Outcome
+from samediff.training.placement import Placement
+from samediff.training.state import TrainingState
+from samediff.training.step import Carry, Step
+
+# Takes the losses' reports and the outputs of some steps, each stacked along a first axis.
+Record = Callable[[NDArray, list[NDArray]], None]
+
+
+class _Running(NamedTuple):
+    loop: Loop
+    stack: Stack
+    outcome: Outcome
+    started: float
+    record: Record
+
+
+class Runner:
+    """Takes steps, from the state that the graph has now."""
+
+    def __init__(
+        self,
+        session: Session,
+        state: TrainingState,
+        step: Step,
+        config: TrainingConfig | None,
+        placement: Placement,
+    ) -> None:
+        self.session, self.state, self.step = session, state, step
+        self._config, self._placement = config or step.update.config, placement
+        self.randomness = dataclasses.replace(session.graph.randomness)
+        self.epoch = state.epochs  # for the schedules
+        with step.program.tracing():
+            carry = step.load(state)
+            # Batches since the first update, of which every `accumulate` make one.
+            pending = 0 if carry.trained.pending is None else int(carry.trained.pending.batches)
+            self._batches = state.updates * self._config.accumulate + min(
+                pending, self._config.accumulate - 1
+            )
+            self.carry, self.fixed = placement.load(step, carry)
+        self._running: _Running | None = None
+        self._is_lost = False  # the state was handed to the device, which failed
+
+    def run(
+        self,
+        batches: Batches,
+        record: Record,
+        limit: float = math.inf,
+        after_call: Callable[[], bool] = lambda: True,
+    ) -> None:
+        """Take up to `limit` steps, for as long as `after_call` gives True. A step that fails is an error."""
+        upcoming = self._prepare(batches, limit)
+        while upcoming is not None:
+            loop, stack = upcoming
+            limit -= stack.steps
+            self._launch(loop, stack, record)
+            # The next batches are read while the device works, unless their sizes depend on its result.
+            try:
+                upcoming = None if self.step.sizing else self._prepare(batches, limit)
+            finally:
+                done = self._collect()
+            if done < stack.steps:
+                batch = stack.batch(done)
+                explain_failure(self.step, self.given(batch), self.randomness.words(), batch.rows)
+            if not after_call():
+                limit = 0  # what has been read is still used
+            upcoming = upcoming or (self._prepare(batches, limit) if self.step.sizing else None)
+
+    def commit(self) -> bool:
+        """Store the state in the graph, unless it was lost. No more steps can be taken."""
+        with uninterrupted():
+            self._collect()
+            if self._is_lost:
+                return False
+            self.step.store(self._gathered(), self.state)
+            self.session.graph.randomness.draws = self.randomness.draws
+            self.state.updates = self._batches // self._config.accumulate
+        return True
+
+    def _gathered(self) -> Carry:
+        with self.step.program.machine.placing(), jax.enable_x64(True):
+            return cast(Carry, self._placement.gathered(self.carry))
+
+    def values(self) -> dict[Variable, Any]:
+        """The stored variables that steps change, as they are now."""
+        return self.step.values(self._gathered())
+
+    def given(self, batch: Batch) -> dict[Variable, Any]:
+        """The value of every source of the next step, if it takes this batch."""
+        return {variable: variable.value for variable in self.step.fixed} | self.values() | batch.feeds()
+
+    def loop_for(self, batch: Batch, repeats: bool, calls: list[Call] | None = None) -> tuple[Loop, Batch]:
+        """The compiled steps for a batch, and the batch with the sizes that its data decides."""
+        sizing, drew = self.step.sizing, False
+        if sizing:
+            given = self.given(batch)
+            stored, fed = (
+                [given[v] for v in part] for part in (sizing.program.stored, sizing.program.placeholders)
+            )
+            values, _, drew = sizing.run(stored, fed, self.randomness, calls)
+            sizes = dict(zip(sizing.program.outputs, map(np.asarray, values), strict=True))
+            batch = batch._replace(whole=batch.whole | sizes)
+        signature = batch.signature(self.step.program)
+        loop = self.session.cached(Loop, self.step, signature, self._placement, repeats and not sizing)
+        loop.random.used |= drew
+        return loop, batch
+
+    def _prepare(self, batches: Batches, limit: float) -> tuple[Loop, Stack] | None:
+        batch = batches.peek() if limit > 0 else None
+        if batch is None:
+            return None
+        loop, batch = self.loop_for(batch, batches.repeats())
+        seconds = math.inf if self._placement.agreed_steps(1) else loops.CALL_SECONDS
+        stack = batches.take(int(min(loop.steps_per_call, limit)), loop.capacity, seconds)
+        return loop, stack._replace(whole=batch.whole)
+
+    def _launch(self, loop: Loop, stack: Stack, record: Record) -> None:
+        updates = (self._batches + np.arange(stack.steps)) // self._config.accumulate
+        rates = self.step.update.rates(self._config, updates, self.epoch)
+        with uninterrupted():
+            started, self._is_lost = time.perf_counter(), True
+            outcome = loop.launch(self.carry, stack, self.fixed, rates, self.randomness.words())
+            self._running = _Running(loop, stack, outcome, started, record)
+
+    def _collect(self) -> int:
+        """Wait for the call that is under way, and give the number of its sound steps."""
+        with uninterrupted():
+            if self._running is None:
+                return 0
+            (loop, _, outcome, started, record), self._running = self._running, None
+            done = int(np.asarray(outcome.done))
+            self.carry, self._is_lost = outcome.carry, False
+            self._batches += done
+            self.randomness.draws += done * loop.random.used
+            loop.pace(done, time.perf_counter() - started)
+            if done:
+                reports, *outputs = (np.asarray(stacked)[:done] for stacked in outcome.found)
+                record(reports, outputs)
+        return done
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold back Ctrl-C until the block is over."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    held: list[tuple[Any, ...]] = []
+    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(*held[0])

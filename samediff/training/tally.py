@@ -1,0 +1,105 @@
+"""Adds up the losses and the metrics of a pass over some data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from samediff.core.errors import ArgumentError, DTypeError, ShapeError
+from samediff.core.types import NDArray
+from samediff.evaluation import Evaluator
+from samediff.graph.graph import Graph
+from samediff.graph.nodes import Variable
+from samediff.ops.catalogue.activations import LogSoftmax, Sigmoid, Softmax
+from samediff.ops.catalogue.cross_entropies import CrossEntropy
+from samediff.ops.catalogue.unary import Identity
+from samediff.training.objective import Objective
+
+
+class Tally:
+    """The totals of the loss, and a new evaluator like each of `metrics`."""
+
+    def __init__(self, graph: Graph, metrics: Sequence[Evaluator]) -> None:
+        self._read: list[list[Variable]] = []
+        self.evaluators: list[Evaluator] = []
+        for metric in metrics:
+            if not isinstance(metric, Evaluator):
+                raise DTypeError(
+                    f"Expected one such as Evaluation(labels='y', predictions='logits'), not {metric!r}."
+                )
+            if metric.labels is None or metric.predictions is None:
+                raise ArgumentError(
+                    f"Give the {type(metric).__name__} the names of its labels and predictions."
+                )
+            names = filter(None, [metric.labels, metric.predictions, metric.weights])
+            self._read.append(list(map(graph.resolve, names)))
+            self.evaluators.append(metric.empty())
+            if (logits := _are_logits(graph, self._read[-1][1])) is not None:
+                self.evaluators[-1].assume(logits)
+        # What a step must give besides its losses.
+        self.outputs = tuple(dict.fromkeys(variable for variables in self._read for variable in variables))
+        self.clear()
+
+    def clear(self) -> None:
+        """Begin a new pass."""
+        self.evaluators = [evaluator.empty() for evaluator in self.evaluators]
+        self._totals: NDArray | None = None
+        self.loss = float("nan")
+
+    def add(self, objective: Objective, reports: NDArray, outputs: Sequence[NDArray]) -> None:
+        """Count what some steps have found."""
+        self._totals = objective.add_up(self._totals, reports)
+        self.loss = objective.combine(self._totals)
+        rows = {
+            variable: as_rows(variable, stacked)
+            for variable, stacked in zip(self.outputs, outputs, strict=True)
+        }
+        for evaluator, variables in zip(self.evaluators, self._read, strict=True):
+            evaluator.add(*map(rows.__getitem__, variables))
+
+    def figures(self, prefix: str = "") -> dict[str, float]:
+        """The loss and the metrics. A name that is taken gets that of its predictions before it."""
+        found = {"loss": self.loss}
+        for number, evaluator in enumerate(self.evaluators):
+            for name, value in evaluator.scores().items():
+                choices = (
+                    name,
+                    f"{evaluator.predictions}_{name}",
+                    f"{evaluator.predictions}_{name}_{number}",
+                )
+                found[next(choice for choice in choices if choice not in found)] = float(value)
+        return {prefix + name: value for name, value in found.items()}
+
+    def state(self) -> dict[str, Any]:
+        """All that has been counted."""
+        metrics = [[type(each).__name__, each.predictions, each.state()] for each in self.evaluators]
+        return {"totals": self._totals, "loss": self.loss, "metrics": metrics}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Undo `state`."""
+        if [saved[:2] for saved in state["metrics"]] != [mine[:2] for mine in self.state()["metrics"]]:
+            raise ArgumentError("An epoch that is under way can be resumed only with the same metrics.")
+        self._totals, self.loss = state["totals"], state["loss"]
+        for evaluator, (_, _, saved) in zip(self.evaluators, state["metrics"], strict=True):
+            evaluator.restore(saved)
+
+
+def as_rows(variable: Variable, stacked: NDArray) -> NDArray:
+    """The values of a variable in several steps, with one example in each row."""
+    if stacked.ndim < 2:
+        raise ShapeError(
+            f"{variable} has no row for each example. For one value of a whole batch, use sd.output."
+        )
+    return stacked.reshape(len(stacked) * stacked.shape[1], *stacked.shape[2:])
+
+
+def _are_logits(graph: Graph, predictions: Variable) -> bool | None:
+    """What the graph says about predictions: by the op that makes them, or by one that reads them."""
+    while predictions.producer and type(predictions.producer.op) is Identity:
+        predictions = predictions.producer.inputs[0]
+    maker = predictions.producer.op if predictions.producer else None
+    if isinstance(maker, Softmax | Sigmoid | LogSoftmax):
+        return isinstance(maker, LogSoftmax)
+    for op in graph.ops():
+        reads_logits = op.inputs[1:2] if isinstance(op.op, CrossEntropy) else op.inputs[:1]
+        if isinstance(op.op, CrossEntropy | Softmax | Sigmoid | LogSoftmax) and predictions in reads_logits:
+            return True
+    return None
