@@ -18,6 +18,7 @@ from samediff.compiler.feeds import check_shape, converted, ordered_feeds
 from samediff.compiler.rewrites import rewritten
 from samediff.compiler.session import Session
 from samediff.core.errors import ArgumentError, DTypeError, GraphError, require_choice, require_count
+from samediff.core.tracebacks import short_traceback
 from samediff.core.types import FLOAT64, FLOATS, DType, NDArray, TensorType
 from samediff.graph.blame import is_custom, problem_in, user_op
 from samediff.graph.body import Body, BodyOp, ops_inside
@@ -41,6 +42,7 @@ class Model(Protocol):
     _session: Session
 
 
+@short_traceback
 def check_gradients(
     sd: Model,
     feeds: Mapping[Any, Any] | None = None,

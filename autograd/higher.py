@@ -5,6 +5,7 @@ from typing import Any
 
 from samediff.autograd.gradients import add_result, differentiate, or_zeros
 from samediff.core.errors import DTypeError, GraphError
+from samediff.core.tracebacks import short_traceback
 from samediff.graph.blame import about
 from samediff.graph.building import derive, make_op, stand_in
 from samediff.graph.graph import Graph
@@ -18,18 +19,21 @@ from samediff.ops.catalogue.shapes import ExpandDims
 from samediff.ops.operands import Slot
 
 
+@short_traceback
 def jacobian(y: SDVariable, x: SDVariable, *, name: str | None = None) -> SDVariable:
     """The derivative of each element of `y` by each element of `x`, with the shape `y.shape + x.shape`."""
     graph, (output, target) = _resolve(y, x)
     return add_result(graph, _jacobian(output, target), name, f"{y.name}-jacobian")
 
 
+@short_traceback
 def hessian(y: SDVariable, x: SDVariable, *, name: str | None = None) -> SDVariable:
     """The second derivatives of `sum(y)` by `x`, with the shape `x.shape + x.shape`."""
     graph, (output, target) = _resolve(y, x)
     return add_result(graph, _jacobian(_gradient(output, target), target), name, f"{y.name}-hessian")
 
 
+@short_traceback
 def hvp(y: SDVariable, x: SDVariable, v: Any, *, name: str | None = None) -> SDVariable:
     """The Hessian of `sum(y)` by `x`, times `v`, which has the shape of `x`. The Hessian is never built."""
     graph, (output, target) = _resolve(y, x)
@@ -38,6 +42,7 @@ def hvp(y: SDVariable, x: SDVariable, v: Any, *, name: str | None = None) -> SDV
         return add_result(graph, _gradient(_gradient(output, target), target, vector), name, f"{y.name}-hvp")
 
 
+@short_traceback
 def per_example_gradients(
     loss: SDVariable,
     x: SDVariable,

@@ -19,6 +19,7 @@ from samediff.compiler.session import Session
 from samediff.core import xla
 from samediff.core.arrays import as_array
 from samediff.core.errors import ArgumentError, SameDiffError, ShapeError
+from samediff.core.tracebacks import short_traceback
 from samediff.core.types import FLOAT32, FLOAT64, FLOATS, DType, NDArray, TensorType
 from samediff.graph import sources
 from samediff.graph.blame import problem_in
@@ -39,6 +40,7 @@ _WORDS = np.array([1, 2], np.uint32)
 _SAME_IN_FLOAT64, _SAME_IN_FLOAT32 = 1e-9, 1e-4
 
 
+@short_traceback
 def validate_op(
     op: type[DifferentialFunction[Any]] | str,
     /,

@@ -12,6 +12,7 @@ from jax import Array
 
 from samediff.core import xla
 from samediff.core.errors import ArgumentError, DTypeError, RangeError, ShapeError, error_class, reason
+from samediff.core.tracebacks import short_traceback
 from samediff.core.types import NDArray, TensorType
 from samediff.ops import registry
 from samediff.ops.binding import with_literals, with_slots
@@ -47,6 +48,7 @@ class _Executable(NamedTuple):
     outputs: list[TensorType] | None  # None where the data decides their sizes
 
 
+@short_traceback
 def execute(op: str | OpClass | GridOp, context: OpContext, /, **attributes: Any) -> None:
     """Run an op, given by our name, ND4J's name or its class, and leave its outputs in the context.
 

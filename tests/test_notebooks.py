@@ -7,6 +7,7 @@ from IPython.core.completer import provisionalcompleter
 from IPython.core.interactiveshell import InteractiveShell
 
 from samediff import GraphError, SameDiff, SameDiffError, ShapeError
+from samediff.autograd import check_gradients
 from samediff.evaluation import Evaluation
 
 MODEL = """
@@ -133,6 +134,7 @@ def frames(call):
         lambda sd, x: sd.if_cond(x.sum() > 0, lambda: x @ x[0, :2], lambda: x),
         lambda sd, x: SameDiff(seed=-1),
         lambda sd, x: SameDiff.load(__file__),
+        lambda sd, x: check_gradients(sd, {}),
         lambda sd, x: Evaluation().add([5], [[0, 1]]),
     ],
 )

@@ -102,6 +102,9 @@ class Diagram:
 
     def _frame(self, scope: Scope, opened: set[Scope]) -> Frame:
         frame = Frame(scope.label)
+        while scope.label and not scope.children[1:] and (inner := scope.children[0]) in opened:
+            assert isinstance(inner, Scope)
+            scope, frame.label = inner, f"{frame.label}/{inner.label}"
         for child in scope.children:
             if isinstance(child, Scope) and child in opened:
                 frame.children.append(self._frame(child, opened))

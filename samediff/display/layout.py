@@ -13,6 +13,7 @@ Point: TypeAlias = tuple[float, float]
 LINE_HEIGHT = 13
 _LETTERS = 34
 _PER_INCH = 72
+_SPARE_ARROWS = 80
 
 
 class Rectangle(NamedTuple):
@@ -72,6 +73,9 @@ def _dot(diagram: Diagram, labelled: bool) -> tuple[str, dict[str, Box | Frame]]
         'style="rounded,filled", fontname=monospace, fontsize=11' if labelled else 'label="", fixedsize=true'
     )
     lines = ["digraph {", "nodesep=0.22; ranksep=0.3; newrank=true", f"node [shape=box, {look}]"]
+    # A tidy layout of a densely connected model would take minutes.
+    if len(diagram.arrows) > 2 * len(list(diagram.root.boxes())) + _SPARE_ARROWS:
+        lines.append("nslimit=1; mclimit=0.1; splines=line")
 
     def add(frame: Frame) -> None:
         for child in frame.children:

@@ -182,4 +182,4 @@ def _in_runs(children: list[Scope | Item]) -> list[Scope | Item]:
 
 def label_of(part: Scope | Item) -> str:
     """A name without its scopes."""
-    return part.label if isinstance(part, Scope) else part.name.rstrip("/").rpartition("/")[2]
+    return part.label if isinstance(part, Scope) else part.name.rstrip("/").rpartition("/")[2] or part.name

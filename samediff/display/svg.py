@@ -10,6 +10,7 @@ GREY = "#7d8794"  # for text and lines on the page itself
 FONT_SIZE = 11
 LETTER_WIDTH = 0.605 * FONT_SIZE  # a monospace font is what lets us measure text without the font
 _LARGEST_STAND_IN = 100_000
+_SWAP = ".samediff:has(svg){display:block!important}.samediff:has(svg)+img{display:none}"
 
 
 def picture(width: float, height: float, *children: str) -> Markup:
@@ -52,10 +53,9 @@ def embedded(image: Markup, description: str) -> Markup:
     if len(image) > _LARGEST_STAND_IN:
         return image
     source = f"data:image/svg+xml;base64,{base64.b64encode(image.encode()).decode()}"
-    sheet = Markup(".samediff-live{display:block!important}.samediff-still{display:none!important}")
     return tag(
         "div",
-        tag("style", sheet),
-        tag("div", image, class_="samediff-live", style="display:none"),
-        tag("img", src=source, alt=description, class_="samediff-still"),
+        tag("style", _SWAP),
+        tag("div", image, class_="samediff", style="display:none"),
+        tag("img", src=source, alt=description),
     )

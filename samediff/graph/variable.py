@@ -33,7 +33,7 @@ class Example(NamedTuple):
 
 
 class _Eager(Protocol):
-    def _example(self, variable: Variable) -> Example | None: ...
+    def _example(self, variable: Handle) -> Example | None: ...
 
 
 def handle(graph: Graph, variable: Variable) -> "SDVariable":
@@ -309,7 +309,7 @@ class SDVariable(Handle):
     def _values(self) -> list[str]:
         """What eager mode shows. Looking at a variable never raises."""
         try:
-            example = cast(_Eager, self.graph.owner)._example(self.node)
+            example = cast(_Eager, self.graph.owner)._example(self)
         except SameDiffError as error:
             return [f"No example value. {error}"]
         if example is None:

@@ -8,15 +8,15 @@ import numpy as np
 from samediff.compiler.feeds import converted
 from samediff.compiler.session import Session
 from samediff.core.types import FLOATS, NDArray
-from samediff.graph.nodes import Variable
+from samediff.graph.nodes import Handle, Variable
 from samediff.graph.variable import Example
 
 _UNKNOWN_SIZE = 2
 
 
-def example(session: Session, variable: Variable, feeds: Mapping[str, Any]) -> Example:
+def example(session: Session, variable: Handle, feeds: Mapping[str, Any]) -> Example:
     """The value for `feeds`, and for made-up ones where those are missing. Nothing is stored or used up."""
-    function = session.function((variable,), False)
+    function = session.function((session.graph.resolve(variable),), False)
     given = {v: converted(v, feeds[v.name]) for v in function.placeholders if v.name in feeds}
     missing = [v for v in function.placeholders if v not in given]
     batch = next((len(array) for v, array in given.items() if v.type.shape[:1] == (None,)), _UNKNOWN_SIZE)

@@ -11,7 +11,7 @@ from samediff.core.errors import ArgumentError, DTypeError, GraphError, require_
 from samediff.display.diagram import MAX_BOXES, Diagram
 from samediff.display.drawing import Drawing
 from samediff.graph.graph import require_float
-from samediff.graph.nodes import Variable
+from samediff.graph.nodes import Handle, Variable
 from samediff.graph.variable import Example, SDVariable
 from samediff.graph.wording import totals
 from samediff.inspection import overlays
@@ -99,7 +99,7 @@ class Inspecting:
         else:
             raise DTypeError("eager must be True, False, or example feeds such as {'x': X[:2]}.")
 
-    def _example(self, variable: Variable) -> Example | None:
+    def _example(self, variable: Handle) -> Example | None:
         return None if self._examples is None else example(self._session, variable, self._examples)
 
     def _ipython_key_completions_(self) -> list[str]:

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from samediff.core.extras import optional
+from samediff.core.tracebacks import short_traceback
 
 if TYPE_CHECKING:
     from samediff.interop.from_java import import_java  # type: ignore[attr-defined,unused-ignore]
@@ -33,7 +34,7 @@ def __getattr__(name: str) -> Any:
     for package, (library, extra, names) in _FORMATS.items():
         if name in names:
             optional(library, name, extra)
-            return getattr(importlib.import_module(f"{__name__}.{package}"), name)
+            return short_traceback(getattr(importlib.import_module(f"{__name__}.{package}"), name))
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
