@@ -1,4 +1,4 @@
-"""Writes tensorflow.zip: frozen functions with TensorFlow's outputs and gradients. Only this needs TensorFlow.
+"""Writes tensorflow.zip: frozen functions, with TensorFlow's outputs and gradients. It needs TensorFlow.
 
 They cover the ops and attributes that tf-graphs.zip lacks, on fed inputs whose first size is unknown. The
 gradients are those of the sum of the sines of all float outputs.
@@ -41,7 +41,13 @@ def case(*inputs, unknown=1, gradients=True, lowered=False):
 def elementwise(x, y):
     m, p = tf.math, tf.sigmoid(x)
     return (
-        *(m.divide_no_nan(x, y), m.multiply_no_nan(x, y), m.xdivy(y, x), m.xlogy(y, p), m.xlog1py(y, p)),
+        *(
+            m.divide_no_nan(x, y),
+            m.multiply_no_nan(x, y),
+            m.xdivy(tf.stop_gradient(y), x),
+            m.xlogy(y, p),
+            m.xlog1py(y, p),
+        ),
         *(m.erf(x), m.erfc(x), m.erfinv(p), m.ndtri(p), m.rint(x), raw.Inv(x=p), tf.nn.leaky_relu(x)),
         *(tf.nn.gelu(x), tf.nn.silu(x), tf.where(x > y, x, 2.0), raw.Select(condition=x[:, 0] > 0, x=x, y=y)),
         *(raw.ApproximateEqual(x=x, y=y, tolerance=0.5), tf.clip_by_value(x, -0.5, 0.5), m.log_sigmoid(x)),
@@ -54,12 +60,15 @@ def integers(x, y):
     return (
         *(raw.Div(x=x, y=y), raw.TruncateDiv(x=x, y=y), x // y, x % y, raw.Mod(x=x, y=y), y ** abs(y)),
         *(small, tf.cast(x, tf.uint8), tf.cast(small, tf.uint32), tf.cast(x, tf.bool), small * small),
-        *(tf.reduce_sum(small, 1), tf.reduce_mean(x, 0), tf.reduce_prod(x), tf.cumsum(x, 1, reverse=True)),
+        *(tf.reduce_sum(small, 1), tf.reduce_mean(x, 0), tf.reduce_prod(x, 1), tf.cumsum(x, 1, reverse=True)),
         *(tf.nn.relu(x), tf.nn.relu6(x), tf.sign(x), tf.round(x), tf.square(x), tf.add_n([x, y])),
         *(raw.PopulationCount(x=x), tf.matmul(x, y, transpose_b=True), tf.nn.bias_add(x, y[0])),
         *(tf.nn.conv2d(x[None, ..., None], tf.ones((2, 2, 1, 1), "int32"), 1, "SAME"), tf.linalg.trace(x)),
         *(tf.math.squared_difference(x, y), tf.einsum("ij,ij->i", x, y), tf.norm(x / y), tf.math.cumprod(y)),
         tf.tensor_scatter_nd_add(x, [[0]], y[:1]),
+        *(tf.tensor_scatter_nd_max(x, [[0, 1], [0, 1], [2, 3]], y[0, :3]), tf.math.bincount(abs(y))),
+        raw.DenseBincount(input=abs(y), size=6, weights=x),
+        raw.DenseBincount(input=abs(y), size=6, weights=x[:0, 0], binary_output=True),
         tf.linalg.cross(x[:, :3], y[:, :3]),
         raw.Equal(x=x, y=[1, 2], incompatible_shape_error=False),
     )

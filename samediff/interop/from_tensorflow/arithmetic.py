@@ -51,10 +51,15 @@ def truncate_div(im: Importer, x: SDVariable, y: SDVariable) -> SDVariable:
 
 
 mapping("DivNoNan")(lambda im, x, y: im.sd.where(y == 0, 0, x / y))
-mapping("MulNoNan")(lambda im, x, y: im.sd.where(y == 0, 0, x * y))
-mapping("Xdivy")(lambda im, x, y: im.sd.where(x == 0, 0, x / y))
-mapping("Xlogy")(lambda im, x, y: im.sd.where(x == 0, 0, x * im.sd.math.log(y)))
-mapping("Xlog1py")(lambda im, x, y: im.sd.where(x == 0, 0, x * im.sd.math.log1p(y)))
+mapping("MulNoNan")(lambda im, x, y: _zero_wins(im, y, x * y))
+mapping("Xdivy")(lambda im, x, y: _zero_wins(im, x, x / y))
+mapping("Xlogy")(lambda im, x, y: _zero_wins(im, x, x * im.sd.math.log(y)))
+mapping("Xlog1py")(lambda im, x, y: _zero_wins(im, x, x * im.sd.math.log1p(y)))
+
+
+def _zero_wins(im: Importer, factor: SDVariable, product: SDVariable) -> SDVariable:
+    """0 wherever the factor is. Only a NaN is replaced, so that the factor keeps its slope elsewhere."""
+    return im.sd.where((factor == 0) & im.sd.math.is_nan(product), 0, product)
 
 
 @mapping("Equal NotEqual")

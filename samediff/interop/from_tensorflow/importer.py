@@ -1,17 +1,20 @@
 """`import_tensorflow`, and the importer that its mappings work with."""
 
 import dataclasses
+import warnings
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
-from samediff.core.errors import UnknownNameError, suggest
-from samediff.core.types import ShapeLike, TensorType, as_shape
+from samediff.core.errors import SameDiffWarning, UnknownNameError, reason, suggest
+from samediff.core.types import FLOAT32, ShapeLike, TensorType, as_dtype, as_shape
 from samediff.graph.variable import SDVariable
 from samediff.interop.dataflow import DataflowImporter
 from samediff.interop.from_tensorflow.lists import with_tensor_arrays
 from samediff.interop.from_tensorflow.reader import Source, read_graph
 from samediff.interop.from_tensorflow.table import mapping
+from samediff.interop.from_tensorflow.values import Text
 from samediff.interop.importer import Trainable
-from samediff.interop.mappings import Node
+from samediff.interop.mappings import Build, Node, Unsupported
 from samediff.model import SameDiff
 
 
@@ -32,7 +35,9 @@ def import_tensorflow(
     if outputs is not None:
         nodes = _needed(nodes, [outputs] if isinstance(outputs, str) else outputs)
     importer = TensorFlowImporter(_running_statistics(nodes))
-    importer.build(nodes)
+    # Advice on how to write a graph is of no use to someone who imports one.
+    with warnings.catch_warnings(action="ignore", category=SameDiffWarning):
+        importer.build(nodes)
     return importer.finish(trainable)
 
 
@@ -42,6 +47,15 @@ class TensorFlowImporter(DataflowImporter):
     def __init__(self, statistics: Collection[str]) -> None:
         super().__init__(mapping)
         self._statistics = statistics
+
+    def run(self, build: Build, inputs: list[Any]) -> tuple[Any, ...]:
+        try:
+            return super().run(build, inputs)
+        except (AttributeError, TypeError, ArithmeticError) as error:
+            # A file can give any op any inputs and attributes.
+            if any(isinstance(value, Text) for value in inputs):
+                raise Unsupported("the dtype string") from error
+            raise Unsupported(reason(error).partition("\n  defined at")[0]) from error
 
     def weights(self) -> list[SDVariable]:
         return [weight for weight in super().weights() if weight.name not in self._statistics]
@@ -63,7 +77,7 @@ def _with_inputs(nodes: list[Node], inputs: Mapping[str, ShapeLike | TensorType]
     placeholders = []
     for name, given in fed.items():
         shape, dtype = given if isinstance(given, TensorType) else (given, None)
-        dtype = dtype or makers[name].attributes.get("dtype", "float32")
+        dtype = makers[name].attributes.get("dtype", FLOAT32) if dtype is None else as_dtype(dtype)
         placeholders.append(Node(name, "Placeholder", [], [name], {"shape": as_shape(shape), "dtype": dtype}))
     others = [
         dataclasses.replace(node, outputs=["" if name in fed else name for name in node.outputs])

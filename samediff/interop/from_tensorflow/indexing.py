@@ -113,6 +113,16 @@ def scatter_into(im: Importer, x: Any, indices: Any, updates: Any, *, bad_indice
     return result if im.node.op.startswith("Tensor") else store(im, x, result)
 
 
+@mapping("TensorScatterMax TensorScatterMin")
+def scatter_extreme(im: Importer, x: Any, indices: Any, updates: Any, *, bad_indices_policy: str = "") -> Any:
+    _require_checked(bad_indices_policy)
+    indices, sizes = _coordinates(indices), sizes_of(im, x)
+    first, rest = sizes[: indices.shape[-1]], sizes[indices.shape[-1] :]
+    rows = im.sd.gather_nd(im.sd.range(math.prod(first)).reshape(first), indices)
+    method = im.sd.scatter_max if im.node.op.endswith("Max") else im.sd.scatter_min
+    return method(x.reshape([math.prod(first), *rest]), rows, updates).reshape(sizes)
+
+
 @mapping("ScatterNd")
 def scatter_nd(im: Importer, indices: Any, updates: Any, shape: Any, *, bad_indices_policy: str = "") -> Any:
     _require_checked(bad_indices_policy)

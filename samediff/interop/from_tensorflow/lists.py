@@ -47,17 +47,18 @@ def _list(value: Any) -> TensorArray:
 
 @mapping("TensorListReserve")
 def reserve(im: Importer, shape: Any, size: Any, *, element_dtype: Any, shape_type: Any, grows: bool) -> Any:
-    return TensorArray(im.sd, *entries(size), element=_element(element_dtype, shape), grows=grows)
+    (count,) = entries(size)
+    return TensorArray(im, count, _element(element_dtype, shape), grows)
 
 
 @mapping("EmptyTensorList")
 def empty(im: Importer, shape: Any, limit: Any, *, element_dtype: Any, shape_type: Any) -> Any:
-    return TensorArray(im.sd, 0, _element(element_dtype, shape), grows=True)
+    return TensorArray(im, 0, _element(element_dtype, shape), grows=True)
 
 
 @mapping("TensorListFromTensor")
 def from_tensor(im: Importer, x: Any, shape: Any, *, element_dtype: Any, shape_type: Any, grows: bool) -> Any:
-    return TensorArray(im.sd, 0, Element(x.dtype, x.shape[1:]), grows).holding(x)
+    return TensorArray(im, 0, Element(x.dtype, x.shape[1:]), grows).holding(x)
 
 
 @mapping("TensorListStack")

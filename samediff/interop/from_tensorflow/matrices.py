@@ -11,6 +11,7 @@ from samediff.interop.mappings import Unsupported
 
 mapping.one_to_one("Cross Diag DiagPart MatrixDeterminant")
 mapping("LogMatrixDeterminant", outputs="sign log_abs_determinant")(lambda im, x: im.sd.linalg.slogdet(x))
+mapping("MatrixExponential")(lambda im, x: im.sd.linalg.expm(x))
 mapping("Einsum")(lambda im, *inputs, equation: im.sd.einsum(equation, *inputs))
 mapping("MatrixSolve")(lambda im, a, b, *, adjoint=False: im.sd.linalg.solve(a, b, adjoint))
 
@@ -34,7 +35,7 @@ def batch_matmul(
 @mapping("MatrixBandPart")
 def band_part(im: Importer, x: SDVariable, lower: SDVariable, upper: SDVariable) -> SDVariable:
     rows, columns = map(im.sd.range, sizes_of(im, x)[-2:])
-    below = rows[:, None] - columns
+    below = rows[:, None] - columns[None, :]
     inside = ((lower < 0) | (below <= lower)) & ((upper < 0) | (-below <= upper))
     return im.sd.where(inside, x, im.sd.zeros_like(x))
 

@@ -8,7 +8,7 @@ import numpy as np
 from samediff.core.types import FLOATS, INT32, INT64, DType
 from samediff.graph.variable import SDVariable
 from samediff.interop.from_tensorflow.arithmetic import divide, wrapped
-from samediff.interop.from_tensorflow.sizes import constant, constants, entries, is_known
+from samediff.interop.from_tensorflow.sizes import constant, constants, entries, is_known, sizes_of
 from samediff.interop.from_tensorflow.table import mapping
 from samediff.interop.importer import Importer
 
@@ -115,6 +115,19 @@ def bincount(im: Importer, x: SDVariable, size: SDVariable, weights: SDVariable)
     amounts = im.sd.ones_like(values, weights.dtype) if 0 in weights.shape else weights.reshape(-1)
     counts = im.sd.unsorted_segment_sum(amounts, im.sd.math.min(values, count), count + 1)
     return wrapped(im, counts[:-1], weights.dtype)  # the last is of the values that are too large
+
+
+@mapping("DenseBincount")
+def dense_bincount(
+    im: Importer, x: Any, size: Any, weights: SDVariable, *, binary_output: bool = False
+) -> Any:
+    if x.ndim == 2:  # each row has bins of its own
+        rows = sizes_of(im, x)[0]
+        ids = im.sd.where(x < size, x + size * im.sd.range(rows)[:, None], size * rows)
+        counts = bincount(im, im.sd.where(x < 0, x, ids), size * rows, weights).reshape(rows, size)
+    else:
+        counts = bincount(im, x, size, weights)
+    return (counts != 0).cast_to(counts.dtype) if binary_output else counts
 
 
 @mapping("HistogramFixedWidth")

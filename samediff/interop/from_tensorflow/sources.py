@@ -12,12 +12,16 @@ from samediff.interop.importer import Importer
 from samediff.interop.mappings import Unsupported
 from samediff.ops.catalogue.state import Assign
 
+_NOT_FROZEN = "the graph is not frozen, so the file lacks the variable's value"
+
 
 @mapping("Placeholder PlaceholderV2")
 def placeholder(im: Importer, *, dtype: Any, shape: Any = None) -> SDVariable:
-    if shape is None and not isinstance(dtype, str):
+    if isinstance(dtype, str):
+        raise Unsupported(_NOT_FROZEN if dtype == "resource" else f"the dtype {dtype}")
+    if shape is None:
         raise Unsupported("its number of axes is unknown, so give its shape, as in inputs={name: (None, 3)}")
-    result = im.sd.placeholder(im.node.name, shape or (), dtype)
+    result = im.sd.placeholder(im.node.name, shape, dtype)
     result.node.generated_name = True  # so that it takes the node's name itself, and no copy of it does
     return result
 
@@ -51,9 +55,9 @@ def prevent_gradient(im: Importer, x: SDVariable, *, message: str = "") -> SDVar
     return x  # it guards rules that TensorFlow cannot differentiate again, which ours can be
 
 
-@mapping("Variable VariableV2 VarHandleOp")
-def unfrozen(im: Importer, **attributes: Any) -> None:
-    raise Unsupported("the graph is not frozen, so the file lacks the value")
+@mapping("Variable VariableV2 VarHandleOp ReadVariableOp AssignVariableOp ResourceGather")
+def unfrozen(im: Importer, *inputs: Any, **attributes: Any) -> None:
+    raise Unsupported(_NOT_FROZEN)
 
 
 # Effects
