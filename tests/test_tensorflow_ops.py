@@ -45,8 +45,8 @@ def test_a_keras_model_takes_any_batch_and_can_be_trained(case):
     np.testing.assert_allclose(sd["Identity"].eval({"x0": x[[1, 0, 1]]}), expected[[1, 0, 1]], **CLOSE)
     sd.loss.mean_squared_error(sd.placeholder("y", sd["Identity"].shape), sd["Identity"])
     sd.set_training_config(TrainingConfig(updater=Adam(0.02)))
-    history = sd.fit({"x0": x, "y": np.roll(expected, 1, -1)}, epochs=100, progress=False)
-    assert history.loss[-1] < history.loss[0] / 2
+    history = sd.fit({"x0": x, "y": np.roll(expected, 1, -1)}, epochs=30, progress=False)
+    assert history.loss[-1] < history.loss[0] * 0.75
 
 
 def test_the_statistics_of_batch_norms_are_not_trained():

@@ -56,7 +56,7 @@ def elementwise(x, y):
 
 @case(ints(-99, 99, 3, 4), ints(1, 9, 3, 4) * np.int32([1, -1, 1, -1]))
 def integers(x, y):
-    small = tf.cast(x * 2, tf.int8)
+    small, image = tf.cast(x * 2, tf.int8), x[None, None]
     return (
         *(raw.Div(x=x, y=y), raw.TruncateDiv(x=x, y=y), x // y, x % y, raw.Mod(x=x, y=y), y ** abs(y)),
         *(small, tf.cast(x, tf.uint8), tf.cast(small, tf.uint32), tf.cast(x, tf.bool), small * small),
@@ -69,6 +69,19 @@ def integers(x, y):
         *(tf.tensor_scatter_nd_max(x, [[0, 1], [0, 1], [2, 3]], y[0, :3]), tf.math.bincount(abs(y))),
         raw.DenseBincount(input=abs(y), size=6, weights=x),
         raw.DenseBincount(input=abs(y), size=6, weights=x[:0, 0], binary_output=True),
+        *(
+            tf.clip_by_value(x, -9, 9),
+            tf.linalg.diag(x),
+            tf.math.top_k(x, 2)[0],
+            tf.nn.depth_to_space(image, 2),
+        ),
+        *(
+            tf.nn.max_pool2d(image, 2, 1, "SAME"),
+            -abs(small),
+            tf.math.reduce_euclidean_norm(x, 1),
+            small // 3,
+        ),
+        tf.image.extract_patches(image, [1, 1, 2, 1], [1, 1, 1, 1], [1, 1, 1, 1], "VALID"),
         tf.linalg.cross(x[:, :3], y[:, :3]),
         raw.Equal(x=x, y=[1, 2], incompatible_shape_error=False),
     )
@@ -377,8 +390,5 @@ def record(function, inputs, unknown, gradients, lowered):
 if __name__ == "__main__":
     with zipfile.ZipFile(Path(__file__).with_name("tensorflow.zip"), "w", zipfile.ZIP_DEFLATED) as archive:
         for name, settings in CASES.items():
-            try:
-                for file, content in zip(("model.pb", "io.npz"), record(*settings), strict=True):
-                    archive.writestr(f"{name}/{file}", content)
-            except Exception as e:
-                print("FAILED", name, type(e), str(e)[-600:])
+            for file, content in zip(("model.pb", "io.npz"), record(*settings), strict=True):
+                archive.writestr(f"{name}/{file}", content)

@@ -13,13 +13,15 @@ from samediff.interop.mappings import Unsupported
 mapping.one_to_one(
     "Abs Neg Sign Ceil Floor Round Square Sqrt Rsqrt Exp Expm1 Log Log1p Erf Erfc Erfinv Lgamma Digamma "
     "Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh IsNan IsInf IsFinite StopGradient "
-    "Relu Relu6 Elu Selu Sigmoid Softplus Softsign LogicalNot LogicalAnd LogicalOr "
+    "Elu Selu Sigmoid Softplus Softsign LogicalNot LogicalAnd LogicalOr "
     "AddV2 Sub Mul Pow FloorDiv FloorMod TruncateMod Maximum Minimum SquaredDifference Atan2 ClipByValue "
     "Less LessEqual Greater GreaterEqual SelectV2 BitwiseAnd BitwiseOr BitwiseXor Invert "
     "Igamma Igammac Betainc Zeta"
 )
 mapping("Add")(lambda im, x, y: x + y)
 mapping("Mod")(lambda im, x, y: im.sd.math.fmod(x, y))
+mapping("Relu")(lambda im, x: im.sd.nn.relu(x) if x.dtype in FLOATS else im.sd.math.max(x, 0))
+mapping("Relu6")(lambda im, x: im.sd.nn.relu6(x) if x.dtype in FLOATS else im.sd.clip_by_value(x, 0, 6))
 mapping("Rint")(lambda im, x: im.sd.math.round(x))
 mapping("Ndtri")(lambda im, x: im.sd.math.erfinv(2 * x - 1) * 2**0.5)
 mapping("LeakyRelu")(lambda im, x, *, alpha=0.2: im.sd.nn.leaky_relu(x, alpha))

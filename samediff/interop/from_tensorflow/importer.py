@@ -21,20 +21,22 @@ from samediff.model import SameDiff
 def import_tensorflow(
     source: Source,
     *,
-    inputs: Mapping[str, ShapeLike | TensorType] | None = None,
-    outputs: str | Collection[str] | None = None,
     trainable: Trainable = False,
+    input_shapes: Mapping[str, ShapeLike | TensorType] | None = None,
+    outputs: str | Collection[str] | None = None,
+    seed: int | None = None,
 ) -> SameDiff:
     """Read a frozen `GraphDef`, binary or text, from a path, from bytes or from the message itself.
 
-    Output 0 of a node has the node's name, and output k is "name:k". `inputs` gives placeholders their
-    shapes, or makes placeholders of other tensors. With `outputs`, only what those tensors need is imported.
-    `trainable` makes variables of all float weights, or of those under the given names.
+    Output 0 of a node has the node's name, and output k is "name:k". `trainable=True` makes the float weights
+    variables; names of weights, or of scopes, choose some of them. `input_shapes` replaces the shapes of
+    placeholders, or makes placeholders of other tensors. With `outputs`, only what those tensors need is
+    imported. `seed` is that of the graph.
     """
-    nodes = _with_inputs(with_tensor_arrays(read_graph(source)), inputs or {})
+    nodes = _with_inputs(with_tensor_arrays(read_graph(source)), input_shapes or {})
     if outputs is not None:
         nodes = _needed(nodes, [outputs] if isinstance(outputs, str) else outputs)
-    importer = TensorFlowImporter(_running_statistics(nodes))
+    importer = TensorFlowImporter(_running_statistics(nodes), seed)
     # Advice on how to write a graph is of no use to someone who imports one.
     with warnings.catch_warnings(action="ignore", category=SameDiffWarning):
         importer.build(nodes)
@@ -44,8 +46,8 @@ def import_tensorflow(
 class TensorFlowImporter(DataflowImporter):
     """Builds TensorFlow's nodes. A mapping adds ops to its graph `sd`."""
 
-    def __init__(self, statistics: Collection[str]) -> None:
-        super().__init__(mapping)
+    def __init__(self, statistics: Collection[str], seed: int | None) -> None:
+        super().__init__(mapping, seed)
         self._statistics = statistics
 
     def run(self, build: Build, inputs: list[Any]) -> tuple[Any, ...]:

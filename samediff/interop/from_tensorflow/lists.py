@@ -22,10 +22,12 @@ def with_tensor_arrays(nodes: Sequence[Node]) -> list[Node]:
 
     def converted(node: Node) -> Node:
         if node.op in ("TensorListGetItem", "TensorListSetItem") and len(node.inputs) == 3:
-            items, index, last = node.inputs
+            items, index, last = (
+                node.inputs
+            )  # the index also takes the place of the handle, which is not read
             if node.op == "TensorListGetItem":
-                return dataclasses.replace(node, op="TensorArrayReadV3", inputs=[items, index, items])
-            return dataclasses.replace(node, op="TensorArrayWriteV3", inputs=[items, index, last, items])
+                return dataclasses.replace(node, op="TensorArrayReadV3", inputs=[index, index, items])
+            return dataclasses.replace(node, op="TensorArrayWriteV3", inputs=[index, index, last, items])
         if node.op in ("TensorListReserve", "TensorListFromTensor"):
             return dataclasses.replace(node, attributes={**node.attributes, "grows": grows})
         return node

@@ -56,7 +56,10 @@ def _keeping_dtype(method: Any, *operands: SDVariable, **options: Any) -> Any:
 
 @mapping("BiasAdd BiasAddV1")
 def bias_add(im: Importer, x: SDVariable, bias: SDVariable, *, data_format: str = "NHWC") -> SDVariable:
-    return im.sd.nn.bias_add(x, bias, _channel_axis(data_format))
+    axis = _channel_axis(data_format)
+    if x.dtype in FLOATS:
+        return im.sd.nn.bias_add(x, bias, axis)
+    return x + im.sd.expand_dims(bias, tuple(range(1, x.ndim - axis % x.ndim)))
 
 
 @mapping("Conv2D Conv3D DepthwiseConv2dNative")

@@ -1,9 +1,10 @@
 """Reads a `GraphDef`, binary or text, into nodes and functions."""
 
 import collections
+import dataclasses
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -29,11 +30,30 @@ def read_graph(source: Source) -> list[Node]:
     """The nodes of a graph, and those of the functions that it calls."""
     graph, decoder = _parsed(*_content(source)), Decoder()
     functions = {each.signature.name: _function(each, decoder) for each in graph.library.function}
-    nodes = inlined([_node(each, _graph_tensor, decoder) for each in graph.node], functions)
+    nodes = inlined(_tidied([_node(each, _graph_tensor, decoder) for each in graph.node]), functions)
     for name, count in collections.Counter(name for node in nodes for name in node.outputs).items():
         if count > 1:
             raise FileFormatError(f"The graph has {count} tensors named {name!r}.")
     return nodes
+
+
+def _tidied(nodes: list[Node]) -> list[Node]:
+    """The nodes without what TensorFlow 2's freezing leaves around the loops and branches that it lowers."""
+    makers = {node.name: node for node in nodes}
+    read = {name for node in nodes for name in (*node.inputs, *node.after)}
+
+    def awaited(name: str) -> Sequence[str]:
+        node = makers.get(name)
+        if node and node.op in ("Enter", "Merge", "Switch") and str(node.attributes.get("T")) == "variant":
+            return ()  # a loop could not emit the rows of a list that all its ops seem to need
+        # To wait for a Switch is not to wait for its first output, which exists in one branch only.
+        return node.inputs if node and node.op == "Switch" else (name,)
+
+    return [
+        dataclasses.replace(node, after=[each for name in node.after for each in awaited(name)])
+        for node in nodes
+        if node.name in read or not node.name.startswith("unused_control_flow_input")
+    ]
 
 
 def _content(source: Source) -> tuple[bytes, str]:

@@ -20,7 +20,7 @@ def placeholder(im: Importer, *, dtype: Any, shape: Any = None) -> SDVariable:
     if isinstance(dtype, str):
         raise Unsupported(_NOT_FROZEN if dtype == "resource" else f"the dtype {dtype}")
     if shape is None:
-        raise Unsupported("its number of axes is unknown, so give its shape, as in inputs={name: (None, 3)}")
+        raise Unsupported("its number of axes is unknown, so give its shape in input_shapes")
     result = im.sd.placeholder(im.node.name, shape, dtype)
     result.node.generated_name = True  # so that it takes the node's name itself, and no copy of it does
     return result
