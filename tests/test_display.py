@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from samediff import ArgumentError, MissingLibraryError, SameDiff, TrainingConfig, UnknownNameError
+from samediff import ArgumentError, History, MissingLibraryError, SameDiff, TrainingConfig, UnknownNameError
 from samediff.autograd import check_gradients
 from samediff.display.charts import line_chart
 from samediff.display.report import in_bytes
@@ -196,6 +196,15 @@ def test_evaluations_show_their_matrix_and_curves():
     assert "<svg" in EvaluationCalibration().add(*pair)._repr_html_()
     assert "rmse" in RegressionEvaluation().add(*pair)._repr_html_()
     assert "empty" in ROC()._repr_html_()
+
+
+def test_a_history_shows_a_chart_for_each_figure():
+    history = History([3, 2, 1], [4, 3, np.nan], {"<q>": [0.1, 0.2, 0.3]}, steps=30)
+    page = history._repr_html_()
+    assert (page.count("<svg"), page.count("<circle"), page.count(">validation<")) == (2, 8, 1)
+    assert "q" not in elements(page)
+    assert "0 epochs" in History()._repr_html_()
+    assert [len(axes.lines) for axes in history.plot().axes] == [2, 1]
 
 
 @pytest.mark.parametrize(

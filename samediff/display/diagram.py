@@ -1,7 +1,7 @@
 """What a picture of a graph holds: boxes, the frames of open scopes around them, and arrows."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -53,11 +53,6 @@ class Frame:
     label: str
     children: list["Frame | Box"] = field(default_factory=list)
 
-    def boxes(self) -> Iterator[Box]:
-        """All boxes inside, at any depth."""
-        for child in self.children:
-            yield from child.boxes() if isinstance(child, Frame) else (child,)
-
 
 class Arrow(NamedTuple):
     """A value, a gradient, a control dependency, or the step from a loss to the start of its gradient."""
@@ -79,7 +74,7 @@ class Diagram:
     ) -> None:
         self._graph = graph
         self._boxes: dict[Item, Box] = {}
-        self._frames: dict[Box, Frame] = {}
+        self.frames: dict[Box, Frame] = {}  # every box, with the frame that holds it
         self._folded: dict[Box, Scope] = {}
         tree = scope_tree(graph)
         self.root = self._frame(tree, open_scopes(tree, expand, max_boxes))
@@ -115,7 +110,7 @@ class Diagram:
                 self._boxes |= dict.fromkeys(child.items(), box)
             else:
                 box = self._boxes[child] = _item_box(child, self._graph.loss_names)
-            self._frames[box] = frame
+            self.frames[box] = frame
             frame.children.append(box)
         return frame
 
@@ -134,7 +129,8 @@ class Diagram:
             box = forward[item]
             if box not in twins:
                 twins[box] = _gradient_box(self._folded.get(box, item))
-                self._frames[box].children.append(twins[box])
+                self.frames[twins[box]] = self.frames[box]
+                self.frames[box].children.append(twins[box])
             twins[box].names.append(item.name)
             for source in sources:
                 self._join(source, twins[box], "gradient")

@@ -32,7 +32,7 @@ class Drawing:
         frames = [_frame(part, place) for part, place in places.items() if isinstance(part, Frame)]
         boxes = [_box(part, place) for part, place in places.items() if isinstance(part, Box)]
         arrows = [_arrow(arrow, points) for arrow, points in curves.items() if points]
-        kinds = {box.kind for box in self._diagram.root.boxes() if not box.fill}
+        kinds = {box.kind for box in self._diagram.frames if not box.fill}
         legend, legend_width = _legend([kind for kind in FILLS if kind in kinds])
         width = max(size.width, legend_width) + 2 * _MARGIN
         shift = f"translate({(width - size.width) / 2:.0f} {_MARGIN + 28 * bool(legend)})"

@@ -74,7 +74,7 @@ def _dot(diagram: Diagram, labelled: bool) -> tuple[str, dict[str, Box | Frame]]
     )
     lines = ["digraph {", "nodesep=0.22; ranksep=0.3; newrank=true", f"node [shape=box, {look}]"]
     # A tidy layout of a densely connected model would take minutes.
-    if len(diagram.arrows) > 2 * len(list(diagram.root.boxes())) + _SPARE_ARROWS:
+    if len(diagram.arrows) > 2 * len(diagram.frames) + _SPARE_ARROWS:
         lines.append("nslimit=1; mclimit=0.1; splines=line")
 
     def add(frame: Frame) -> None:
@@ -90,13 +90,34 @@ def _dot(diagram: Diagram, labelled: bool) -> tuple[str, dict[str, Box | Frame]]
                 lines.append(f"{names[child]} [{_look(child) if labelled else _size(child)}]")
 
     add(diagram.root)
-    for number, (start, end, kind) in enumerate(diagram.arrows):
-        # A gradient flows upwards, beside the values that it belongs to.
-        first, second = (end, start) if kind == "gradient" else (start, end)
-        direction = ("back" if kind == "gradient" else "forward") if labelled else "none"
-        extra = {"seed": ", minlen=0", "control": ", style=dashed"}.get(kind, "")
-        lines.append(f"{names[first]} -> {names[second]} [id={number}, dir={direction}{extra}]")
+    for number, (arrow, rows) in enumerate(_spans(diagram).items()):
+        upper, lower = _downwards(arrow)
+        direction = ("back" if arrow.kind == "gradient" else "forward") if labelled else "none"
+        style = "dashed" if arrow.kind == "control" else "solid"
+        lines.append(
+            f"{names[upper]} -> {names[lower]} [id={number}, minlen={rows}, dir={direction}, style={style}]"
+        )
     return "\n".join([*lines, "}\n"]), {name: part for part, name in names.items()}
+
+
+def _downwards(arrow: Arrow) -> tuple[Box, Box]:
+    """A gradient flows upwards, beside the values that it belongs to."""
+    return (arrow.end, arrow.start) if arrow.kind == "gradient" else (arrow.start, arrow.end)
+
+
+def _spans(diagram: Diagram) -> dict[Arrow, int]:
+    """The fewest rows that each arrow spans.
+
+    An arrow into a layer leaves a row for the layer's weights. Otherwise they would share a row with the
+    layer before, and the frames would stand side by side like stairs.
+    """
+    pairs, frames = list(map(_downwards, diagram.arrows)), diagram.frames
+    fed = {lower for _, lower in pairs}
+    weighted = {b for a, b in pairs if a not in fed and frames[a] is frames[b] is not diagram.root}
+    return {
+        arrow: 0 if arrow.kind == "seed" else 1 + (b in weighted and frames[a] is not frames[b])
+        for arrow, (a, b) in zip(diagram.arrows, pairs, strict=True)
+    }
 
 
 def _size(box: Box) -> str:

@@ -46,13 +46,13 @@ def as_html(heading: str, panels: Iterable[Markup]) -> Markup:
 def tables(shown: Iterable[Table]) -> list[Markup]:
     """The tables as panels, of which the long ones scroll."""
     return [
-        scrolling(table(rows), 420) if len(rows) > _ROWS_WITHOUT_SCROLLING else table(rows)
+        scrolling(table(rows)) if len(rows) > _ROWS_WITHOUT_SCROLLING else table(rows)
         for rows in shown
         if rows[1:]
     ]
 
 
-def scrolling(content: Markup, height: int) -> Markup:
+def scrolling(content: Markup, height: int = 420) -> Markup:
     """`content` in a frame of at most `height` pixels."""
     return tag("div", content, style=f"max-height:{height}px;overflow:auto")
 

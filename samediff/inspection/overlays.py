@@ -21,7 +21,7 @@ def show_kernels(diagram: Diagram, plan: Plan) -> str:
         for name in kernel.op_names:
             numbers[name].add(number)
     members: dict[int, list[Box]] = collections.defaultdict(list)
-    for box in diagram.root.boxes():
+    for box in diagram.frames:
         box.fill = _PLAIN
         own = sorted({number for name in box.names for number in numbers[name + "_bp" * box.backward]})
         if len(own) > _KERNELS_NAMED:
@@ -37,14 +37,14 @@ def show_kernels(diagram: Diagram, plan: Plan) -> str:
             for box in free:
                 box.fill = _GROUPS[colours % len(_GROUPS)]
             colours += 1
-    return f"{plan.title}: neighbours of one colour are fused into one kernel"
+    return f"{plan.title}: ops that are shaded alike share a kernel"
 
 
 def show_times(diagram: Diagram, profile: Profile) -> str:
     """Give each box its time, and a colour that is hotter the more that is, and say so."""
     seconds = {
         box: sum(profile.ops[name][box.backward] for name in box.names if name in profile.ops)
-        for box in diagram.root.boxes()
+        for box in diagram.frames
     }
     total, most = sum(seconds.values()), max(seconds.values(), default=0)
     for box, own in seconds.items():

@@ -1,11 +1,14 @@
 """`History`, what `fit` reports."""
 
-import html
 from dataclasses import dataclass, field
 from typing import Any
 
 from samediff.core.errors import UnknownNameError, suggest
 from samediff.core.extras import optional
+from samediff.core.markup import table, tag
+from samediff.display.charts import line_chart
+from samediff.display.report import as_html, scrolling
+from samediff.graph.wording import counted
 
 VALIDATION = "validation_"
 
@@ -61,26 +64,38 @@ class History:
     def plot(self) -> Any:
         """A Matplotlib figure with the curves of the loss and of each metric."""
         pyplot = optional("matplotlib.pyplot", "History.plot", "plots")
-        series, names = self.series(), ["loss", *dict.fromkeys([*self.metrics, *self.validation_metrics])]
+        charts = self._charts()
         figure, (row,) = pyplot.subplots(
-            1, len(names), figsize=(3.6 * len(names), 2.8), squeeze=False, layout="constrained"
+            1, len(charts), figsize=(3.6 * len(charts), 2.8), squeeze=False, layout="constrained"
         )
-        for axes, name in zip(row, names, strict=True):
-            for label, key in (("training", name), ("validation", VALIDATION + name)):
-                values = series.get(key, [])
-                axes.plot(range(1, len(values) + 1), values, ".-", label=label if values else None)
+        for axes, (name, lines) in zip(row, charts.items(), strict=True):
+            for label, points in lines.items():
+                axes.plot(*points, ".-", label=label)
             axes.set(title=name, xlabel="epoch")
             axes.locator_params(axis="x", integer=True)
         if self.validation_loss:
             row[0].legend()
         return figure
 
+    def _charts(self) -> dict[str, dict[str, tuple[range, list[float]]]]:
+        """The epochs and values of the lines for the loss and for each metric."""
+        points = {name: (range(1, len(values) + 1), values) for name, values in self.series().items()}
+        sources = {"training": "", "validation": VALIDATION}
+        return {
+            name: {
+                label: points[prefix + name] for label, prefix in sources.items() if prefix + name in points
+            }
+            for name in ["loss", *self.metrics, *self.validation_metrics]
+        }
+
     def _repr_html_(self) -> str:
-        series = self.series()
-        head = "".join(f"<th>{html.escape(name)}</th>" for name in ["epoch", *series])
-        rows = (
-            f"<td>{epoch + 1}</td>"
-            + "".join(f"<td>{x[epoch]:.6g}</td>" if x[epoch:] else "<td></td>" for x in series.values())
-            for epoch in range(len(self.loss))
-        )
-        return f"<table><tr>{head}</tr>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+        series, epochs = self.series(), len(self.loss)
+        latest = "".join(f", {name} {value:.4g}" for name, value in self.latest().items())
+        heading = f"{counted(epochs, 'epoch')}, {counted(self.steps, 'step')}{latest}"
+        charts = [line_chart(lines, "epoch", name) for name, lines in self._charts().items() if epochs > 1]
+        rows = [
+            [str(epoch + 1), *(f"{x[epoch]:.6g}" if epoch < len(x) else "" for x in series.values())]
+            for epoch in range(epochs)
+        ]
+        details = tag("details", tag("summary", "Each epoch"), scrolling(table([["epoch", *series], *rows])))
+        return tag("div", as_html(heading, charts), details)
