@@ -39,7 +39,10 @@ print(time.perf_counter() - started, int(peak.split()[1]) * 1024 - before)
 
 def tokens(batch: int, length: int) -> Feeds:
     """Sentences of which the first is full, and the others are padded by up to a quarter."""
-    ids, lengths = rng.integers(1000, 30000, (batch, length)), length - np.arange(batch) * length // (4 * batch)
+    ids, lengths = (
+        rng.integers(1000, 30000, (batch, length)),
+        length - np.arange(batch) * length // (4 * batch),
+    )
     mask = (np.arange(length) < lengths[:, None]).astype("int64")
     return {"input_ids": ids * mask, "attention_mask": mask, "token_type_ids": 0 * ids}
 
@@ -54,7 +57,10 @@ def inference(path: Path, sd: SameDiff, feeds: Feeds) -> dict[str, Repeater]:
     session = onnxruntime.InferenceSession(path, options)
     ours = sd.compile(list(feeds), session.get_outputs()[0].name)
     np.testing.assert_allclose(ours(*feeds.values())[0], session.run(None, feeds)[0], rtol=1e-4, atol=1e-4)
-    return {"ours": repeated(lambda: ours(*feeds.values())), "peer": repeated(lambda: session.run(None, feeds))}
+    return {
+        "ours": repeated(lambda: ours(*feeds.values())),
+        "peer": repeated(lambda: session.run(None, feeds)),
+    }
 
 
 def fine_tuning(path: Path, model: torch.nn.Module, feeds: Feeds) -> dict[str, Repeater]:
@@ -94,13 +100,17 @@ def main(folder: Path) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="words that a row must have, such as 'inference MiniLM'")
     wanted = set(parser.parse_args().only.split())
-    print(", ".join(f"{name} {version(name)}" for name in ("jax", "onnxruntime", "torch")), f"on {CORES} cores")
+    print(
+        ", ".join(f"{name} {version(name)}" for name in ("jax", "onnxruntime", "torch")), f"on {CORES} cores"
+    )
     torch.set_num_threads(CORES)
     minilm = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    resnet = torch_models.export(torch_models.resnet18(0), torch.zeros(2, 3, 224, 224), folder / "r.onnx", 1, dynamo=False)
+    resnet = torch_models.export(
+        torch_models.resnet18(), torch.zeros(2, 3, 224, 224), folder / "r.onnx", 1, dynamo=False
+    )
     peers = {
         minilm: lambda: torch_models.MiniLm(minilm),
-        resnet: lambda: torch_models.folded(torch_models.resnet18(0)).to(memory_format=torch.channels_last),
+        resnet: lambda: torch_models.folded(torch_models.resnet18()).to(memory_format=torch.channels_last),
     }
     rows = [
         ("MiniLM", "1x16", minilm, tokens(1, 16)),
@@ -118,7 +128,9 @@ def main(folder: Path) -> None:
             report(name, size, fine_tuning(path, peers[path](), feeds), 1.5)
     if wanted <= {"import"} and sys.platform == "linux":
         seconds, extra = map(float, subprocess.check_output([sys.executable, "-c", IMPORT, minilm]).split())
-        print(f"\nMiniLM imports in {seconds:.1f} s, with a peak of {extra / minilm.stat().st_size:.1f} times its file.")
+        print(
+            f"\nMiniLM imports in {seconds:.1f} s and {extra / minilm.stat().st_size:.1f} times its file's size."
+        )
 
 
 if __name__ == "__main__":

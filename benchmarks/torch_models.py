@@ -26,7 +26,7 @@ def conv_norm(inputs: int, outputs: int, kernel: int, stride: int) -> tuple[nn.M
     return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs)
 
 
-def resnet18(seed: int) -> nn.Module:
+def resnet18(seed: int = 0) -> nn.Module:
     """With random weights and statistics, in inference mode."""
     torch.manual_seed(seed)
     layers = [*conv_norm(3, 64, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)]
@@ -134,5 +134,7 @@ def export(model: nn.Module, example: Tensor, path: Path, free_axes: int, **opti
     else:
         options["dynamic_axes"] = {"x": sizes}
     with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(model, (example,), path, input_names=["x"], output_names=["out"], verbose=False, **options)
+        torch.onnx.export(
+            model, (example,), path, input_names=["x"], output_names=["out"], verbose=False, **options
+        )
     return path

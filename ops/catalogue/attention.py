@@ -166,19 +166,21 @@ def _as_condition(mask: Array, shape: tuple[int, ...], ctx: Context) -> Array:
 
 
 class AttentionFormula(DifferentialFunction, register=False):
-    """`softmax(where(mask, scale * q @ k, -inf)) @ v`, as the compiler finds it written out."""
+    """`softmax(where(mask, scale * q @ k + bias, -inf)) @ v`, as the compiler finds it written out."""
 
     q: FloatOperand
     k: FloatOperand
     v: FloatOperand
     mask: Operand | None
+    bias: FloatOperand | None
     scale: float
     transpose_k: bool
 
     accumulates = True
 
-    def forward(self, q: Array, k: Array, v: Array, mask: Array | None) -> Array:
+    def forward(self, q: Array, k: Array, v: Array, mask: Array | None, bias: Array | None) -> Array:
         scores = self.scale * (q @ (k.mT if self.transpose_k else k))
+        scores = scores if bias is None else scores + bias
         scores = scores if mask is None else jnp.where(mask, scores, -jnp.inf)
         return Softmax(scores).forward(scores, None) @ v
 

@@ -1,6 +1,7 @@
 """Tuned lowerings for XLA's CPU backend, one module for each family. Importing a module registers them."""
 
 from samediff.ops.cpu import (  # noqa: F401
+    activations,
     attention,
     convolution,
     dense,

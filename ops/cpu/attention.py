@@ -16,34 +16,40 @@ from samediff.ops.catalogue.attention import (
 from samediff.ops.cpu.dense import dense
 from samediff.ops.cpu.rows import exponential_parts
 from samediff.ops.cpu.sums import SMALL, barrier, row_sums
+from samediff.ops.invocation import unbroadcast
 from samediff.ops.tuning import on_cpu
 
 _MIN_BLOCK, _MAX_BLOCKS = 64, 4
 
 
 @jax.custom_vjp
-def _attend(q: Array, k: Array, v: Array, visible: Array | None) -> Array:
+def _attend(q: Array, k: Array, v: Array, visible: Array | None, bias: Array | None) -> Array:
     """For arrays [batch, heads, time, features]."""
-    return _attend_forward(q, k, v, visible)[0]
+    return _attend_forward(q, k, v, visible, bias)[0]
 
 
-def _attend_forward(q: Array, k: Array, v: Array, visible: Array | None) -> tuple[Array, Any]:
+def _attend_forward(
+    q: Array, k: Array, v: Array, visible: Array | None, bias: Array | None
+) -> tuple[Array, Any]:
     scores = q @ barrier(k.mT)
+    if bias is not None:
+        scores += bias
     if visible is not None:
         scores = jnp.where(visible, scores, -jnp.inf)
     _, powers, total = exponential_parts(scores)
     # Dividing the result, and not the weights, saves a pass over the larger array.
     share = barrier(1 / total)
     out = barrier((powers @ v) * share)
-    return out, (q, k, v, powers, share, out)
+    return out, (q, k, v, bias, powers, share, out)
 
 
-def _attend_backward(saved: Any, grad: Array) -> tuple[Array, Array, Array, None]:
-    q, k, v, powers, share, out = saved
+def _attend_backward(saved: Any, grad: Array) -> tuple[Array | None, ...]:
+    q, k, v, bias, powers, share, out = saved
     grad = barrier(grad * share)
     of_scores = barrier(powers * (grad @ barrier(v.mT) - barrier(row_sums(grad * out))))
     # The small factor is the one to transpose.
-    return of_scores @ k, barrier(barrier(q.mT) @ of_scores).mT, barrier(barrier(grad.mT) @ powers).mT, None
+    of_k, of_v = (barrier(barrier(small.mT) @ large).mT for small, large in ((q, of_scores), (grad, powers)))
+    return of_scores @ k, of_k, of_v, None, None if bias is None else unbroadcast(of_scores, bias)
 
 
 _attend.defvjp(_attend_forward, _attend_backward)
@@ -59,7 +65,7 @@ class _CpuAttention(Attention, register=False):
             rows = slice(block * time // count, (block + 1) * time // count)
             seen = slice(rows.stop if self.causal else None)
             part = visible[:, :, rows, seen] if visible is not None and self.causal else visible
-            blocks.append(_attend(*map(barrier, (q[:, :, rows], k[:, :, seen], v[:, :, seen])), part))
+            blocks.append(_attend(*map(barrier, (q[:, :, rows], k[:, :, seen], v[:, :, seen])), part, None))
         return jnp.concatenate(blocks, 2).swapaxes(1, 2)
 
 
@@ -77,15 +83,16 @@ class CpuMultiHeadAttention(_CpuAttention, MultiHeadDotProductAttention, registe
     product = staticmethod(dense)
 
 
-def _suits_formula(op: AttentionFormula, q: Array, k: Array, v: Array, mask: Array | None) -> bool:
+def _suits_formula(op: AttentionFormula, q: Array, k: Array, v: Array, *parts: Array | None) -> bool:
     if not xla.MISCOMPILES_MATMUL_SUMS:  # then XLA's library reductions are on, and the formula is as fast
         return False
     scores = (*q.shape[:-1], v.shape[-2])
-    fits = mask is None or jnp.broadcast_shapes(mask.shape, scores) == scores
+    fits = all(part is None or jnp.broadcast_shapes(part.shape, scores) == scores for part in parts)
     return fits and q.shape[:-2] == k.shape[:-2] == v.shape[:-2] and _suits(op, q, k)
 
 
 @on_cpu(_suits_formula)
 class CpuAttentionFormula(AttentionFormula, register=False):
-    def forward(self, q: Array, k: Array, v: Array, mask: Array | None) -> Array:
-        return _attend(barrier(q * self.scale), barrier(k if self.transpose_k else k.mT), barrier(v), mask)
+    def forward(self, q: Array, k: Array, v: Array, mask: Array | None, bias: Array | None) -> Array:
+        q, k, v = map(barrier, (q * self.scale, k if self.transpose_k else k.mT, v))
+        return _attend(q, k, v, mask, bias)

@@ -17,13 +17,21 @@ from samediff.core.types import FLOAT32
 from samediff.ops.catalogue.convolution import Conv1D, Conv2D, GroupedConvolution, convolve_backwards, slide
 from samediff.ops.catalogue.deconvolution import Deconv2D
 from samediff.ops.catalogue.linalg import along
-from samediff.ops.catalogue.windows import Sweep, add_overlaps, pad_image, per_axis
+from samediff.ops.catalogue.windows import (
+    Sweep,
+    add_overlaps,
+    pad_image,
+    per_axis,
+    shifted_views,
+    with_padding,
+)
 from samediff.ops.cpu.dense import dense
 from samediff.ops.cpu.depthwise import depthwise
-from samediff.ops.cpu.sums import barrier, plus_vector
+from samediff.ops.cpu.sums import as_matrix, barrier, plus_vector
 from samediff.ops.tuning import on_cpu
 
 _MAX_GROUPS = 32
+_MIN_BATCH = 4
 # The library's kernel computes this many output channels at once, however few there are.
 _KERNEL_WIDTH = 32
 _FLAT = Sweep(size=1, kernel=1, stride=1, dilation=1, before=0, after=0)
@@ -109,6 +117,10 @@ def _widely(image: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
 
 def weights_gradient(grad: Array, image: Array, axes: Sequence[Sweep]) -> Array:
     """Slide the gradient over the image, with the batch in the place of the channels."""
+    if len(image) < _MIN_BATCH:  # that would leave the kernel too few channels
+        patches = barrier(jnp.concatenate(shifted_views(with_padding(image, 0, axes), axes), 3))
+        found = barrier(barrier(as_matrix(grad).T) @ as_matrix(patches)).T
+        return found.reshape(axes[0].kernel, axes[1].kernel, image.shape[3], grad.shape[3])
     count, taps = _pixels_at_once(grad.shape[3], axes[1]), axes[1].kernel
     grad, axes = grad.reshape(*grad.shape[:2], -1, count * grad.shape[3]), _widened(axes, count)
     image = pad_image(image, 0, *[(0, min(axis.overhang, 0), 0) for axis in axes])

@@ -11,6 +11,7 @@ from samediff.graph.nodes import AppliedRewrite, SameDiffOp, Variable
 from samediff.graph.patterns import Pattern, rebuild
 from samediff.graph.walk import ancestors
 from samediff.ops import DifferentialFunction
+from samediff.ops.catalogue.binary import Add
 
 Op = TypeVar("Op", bound=DifferentialFunction[Any])
 
@@ -81,6 +82,12 @@ def number(variable: Variable) -> float | None:
 def either_way(op: Any) -> tuple[tuple[Variable, Variable], ...]:
     """The operands of a sum or a product, in both orders."""
     return (op.x, op.y), (op.y, op.x)
+
+
+def added_to_one(variable: Variable, site: Site) -> Variable | None:
+    """`x`, if `variable` is `1 + x`."""
+    total = site.made_by(variable, Add)
+    return next((x for one, x in either_way(total) if number(one) == 1), None) if total else None
 
 
 def note(result: SameDiffOp, rule: str, replaced: Sequence[SameDiffOp]) -> None:

@@ -1,7 +1,6 @@
 """Rules that replace a formula which overflows or cancels by an op that does not. They always apply."""
 
-from samediff.compiler.rewrites.engine import Site, either_way, number, rewrite
-from samediff.graph.nodes import Variable
+from samediff.compiler.rewrites.engine import Site, added_to_one, number, rewrite
 from samediff.graph.patterns import Pattern
 from samediff.ops.catalogue.activations import LogSigmoid, LogSoftmax, Sigmoid, Softmax, Softplus
 from samediff.ops.catalogue.binary import Add, Div, Sub
@@ -11,11 +10,6 @@ from samediff.ops.catalogue.unary import Exp, Log, Log1p, Neg
 
 def _natural_log_of(inner: Pattern) -> Pattern:
     return Pattern(Log, inner, where=lambda op: op.op.field_values()["base"] is None)
-
-
-def _added_to_one(variable: Variable, site: Site) -> Variable | None:
-    total = site.made_by(variable, Add)
-    return next((x for one, x in either_way(total) if number(one) == 1), None) if total else None
 
 
 @rewrite(_natural_log_of(Pattern(Softmax)), for_speed=False)
@@ -52,14 +46,14 @@ def log_of_sum_of_exp(log: Log, site: Site) -> Logsumexp | None:
 @rewrite(Pattern(Log1p, Pattern(Exp)), for_speed=False)
 def written_out_softplus(log: Log | Log1p, site: Site) -> Softplus | None:
     """`log(1 + exp(x))` overflows where it is simply `x`."""
-    power = site.made_by(log.x if isinstance(log, Log1p) else _added_to_one(log.x, site), Exp)
+    power = site.made_by(log.x if isinstance(log, Log1p) else added_to_one(log.x, site), Exp)
     return Softplus(power.x) if power else None
 
 
 @rewrite(Pattern(Div, None, Pattern(Add)), for_speed=False)
 def written_out_sigmoid(ratio: Div, site: Site) -> Sigmoid | None:
     """The gradient of `1 / (1 + exp(-x))` is infinity times zero for very negative `x`."""
-    power = site.made_by(_added_to_one(ratio.y, site), Exp) if number(ratio.x) == 1 else None
+    power = site.made_by(added_to_one(ratio.y, site), Exp) if number(ratio.x) == 1 else None
     return Sigmoid(Neg(power.x)) if power else None
 
 
