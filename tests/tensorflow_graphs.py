@@ -11,6 +11,7 @@ import numpy as np
 from samediff.interop import import_tensorflow
 
 ARCHIVE = Path(__file__).resolve().parents[2] / "shared/data/tf-graphs.zip"
+RECORDS = Path(__file__).parent / "data/tensorflow.zip"
 
 
 @functools.cache

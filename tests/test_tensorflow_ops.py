@@ -1,16 +1,13 @@
 """Frozen functions and Keras models on fed inputs, against what data/record_tensorflow.py recorded."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
-from tensorflow_graphs import archive, recorded
+from tensorflow_graphs import RECORDS, archive, recorded
 
 from samediff import RangeError, SameDiff, TrainingConfig
 from samediff.interop import import_tensorflow
 from samediff.training import Adam
 
-RECORDS = Path(__file__).parent / "data/tensorflow.zip"
 CASES = sorted({name.partition("/")[0] for name in archive(RECORDS).namelist()})
 QUICK = {"branches", "calls", "counted_loops"}
 CLOSE = {"rtol": 1e-4, "atol": 2e-5}

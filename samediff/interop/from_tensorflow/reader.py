@@ -31,10 +31,24 @@ def read_graph(source: Source) -> list[Node]:
     graph, decoder = _parsed(*_content(source)), Decoder()
     functions = {each.signature.name: _function(each, decoder) for each in graph.library.function}
     nodes = inlined(_tidied([_node(each, _graph_tensor, decoder) for each in graph.node]), functions)
-    for name, count in collections.Counter(name for node in nodes for name in node.outputs).items():
-        if count > 1:
-            raise FileFormatError(f"The graph has {count} tensors named {name!r}.")
-    return nodes
+    return _wired(nodes)
+
+
+def _wired(nodes: list[Node]) -> list[Node]:
+    """The nodes, checked to make each tensor once. An op that has no mapping makes whatever is read of it."""
+    counts = collections.Counter(name for node in nodes for name in node.outputs)
+    unknown: dict[str, list[str]] = {node.name: [] for node in nodes if node.op not in mapping.output_names}
+    for node in nodes:
+        if counts[node.name] > 1:
+            raise FileFormatError(f"The graph has {counts[node.name]} tensors named {node.name!r}.")
+        for name in (each for each in (*node.inputs, *node.after) if each not in counts):
+            if name.partition(":")[0] not in unknown:
+                raise FileFormatError(f"{node.name!r} reads {name!r}, which nothing defines.")
+            unknown[name.partition(":")[0]].append(name)
+    return [
+        dataclasses.replace(node, outputs=[*node.outputs, *sorted(set(unknown.get(node.name, ())))])
+        for node in nodes
+    ]
 
 
 def _tidied(nodes: list[Node]) -> list[Node]:
