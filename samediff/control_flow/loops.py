@@ -125,7 +125,7 @@ class Loop(BodyOp, register=False):
         return derive(CastTo(steps, BOOL), steps, "has-run")
 
     def require_gradient(self) -> None:
-        if self.condition and self.length is None:
+        if self.condition and self.length is None and not self.items:
             raise GraphError(
                 "Its gradient keeps the state of every iteration, so it needs a limit: give while_loop "
                 "max_iterations=. If no gradient is meant to pass, use sd.stop_gradient on its results."

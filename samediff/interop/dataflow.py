@@ -7,12 +7,12 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from samediff.core.errors import SameDiffError
+from samediff.core.errors import SameDiffError, require_count
 from samediff.graph.variable import SDVariable, handle
 from samediff.interop.frames import Frame
 from samediff.interop.importer import Importer
 from samediff.interop.mappings import Build, Node, Table, Unsupported
-from samediff.interop.regions import PASSING, ROUTING, Dataflow, Guard, Region, irregular
+from samediff.interop.regions import PASSING, ROUTING, STATE, Dataflow, Guard, Region, irregular
 from samediff.interop.tensor_arrays import TENSOR_ARRAYS, TensorArray
 
 
@@ -20,10 +20,14 @@ class DataflowImporter(Importer):
     """Builds Switch, Merge, Enter, Exit, NextIteration, LoopCond, NoOp, Identity and the tensor array ops.
 
     `Node.after` holds the control edges, so every node needs an output. The rest is left to the table.
+    `max_iterations` is the limit of each loop that has none of its own, which gives it a gradient.
     """
 
-    def __init__(self, table: Table, seed: int | None = None) -> None:
+    def __init__(self, table: Table, seed: int | None = None, max_iterations: int | None = None) -> None:
         super().__init__(table, seed)
+        if max_iterations is not None:
+            require_count("max_iterations", max_iterations)
+        self.max_iterations = max_iterations
         self.flow = Dataflow((), self.kind)
         self._with_effects: set[str] = set()  # the tensors of this body that come after a store or a check
 
@@ -33,12 +37,13 @@ class DataflowImporter(Importer):
         return plain if plain in ROUTING else node.op
 
     def build(self, nodes: Iterable[Node]) -> None:
-        """Build a whole graph, or the body of a function."""
-        outer, self.flow = self.flow, Dataflow(nodes, self.kind)
-        try:
-            self.build_plain(self.flow.structured(self.flow.nodes, frozenset()))
-        finally:
-            self.flow = outer
+        """Build a whole graph."""
+        self.flow = Dataflow(nodes, self.kind)
+        self.build_plain(self.flow.structured(self.flow.nodes, frozenset()))
+        for node in self.flow.nodes if self.refused else ():  # also those in bodies that were not reached
+            with self.noting(node.op, node.name, ()):
+                if node.op != STATE:
+                    self.mapping(node)
 
     def build_plain(self, nodes: Iterable[Node]) -> None:
         """Build nodes that are all in one branch or body."""

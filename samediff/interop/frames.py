@@ -17,6 +17,7 @@ from samediff.graph.variable import SDVariable
 from samediff.interop.mappings import Node
 from samediff.interop.regions import STATE, Region
 from samediff.interop.tensor_arrays import TensorArray, fixed_integers, follows_from_sizes
+from samediff.ops.sizing import ReadBack
 
 if TYPE_CHECKING:
     from samediff.interop.dataflow import DataflowImporter
@@ -61,8 +62,8 @@ class Frame:
             ]
             sizes = [(array.size, index) for array, index in arrays if self._is_bound(array.size)]
             bounds += [self._steps(self.flow.source(index), size) for size, index in sizes]
-        if bounds:
-            count = functools.reduce(self.sd.math.min, bounds)
+        if bounds or self.im.max_iterations:
+            count = functools.reduce(self.sd.math.min, bounds or [self.im.max_iterations])
             last = self._scan(self.sd.range(count), is_exact, reads, writes)
         else:
             (state,) = self.sd.while_loop(self._goes_on, lambda s: self._step(s)[0], (self._state(),))
@@ -94,7 +95,7 @@ class Frame:
         for name, write in writes.items():
             array, indices, stack = self.first[name], counts(write.inputs[1]), stacks[name]
             if array.grows and not is_exact:
-                done = (indices < last[self.flow.source(write.inputs[1])]).sum()
+                done = self.sd.apply(ReadBack((indices < last[self.flow.source(write.inputs[1])]).sum()))
                 indices, stack = indices[:done], stack[:done]
             last[name] = array.scatter(indices, stack)
         return last
@@ -216,6 +217,6 @@ class Frame:
             ):
                 others = [self.next[other] for other in self.next if other != name]
                 if self.flow.makers[name] not in self.flow.needed(
-                    [*others, self.predicate, *write.inputs[:3], *write.after], set(self.next) - {name}
+                    [*others, self.predicate, *write.inputs[1:3]], set(self.next) - {name}
                 ):
                     yield name, write

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from samediff.core.types import FLOATS, INT64, DType, NDArray
+from samediff.graph.body import BodyOp
 from samediff.graph.static import static_graph
 from samediff.graph.variable import SDVariable
 from samediff.interop.importer import Importer
@@ -24,7 +25,7 @@ def follows_from_sizes(value: Any) -> bool:
         return False
     ops, read = static_graph([value.node])
     fixed = all(v.value is not None and v.type.dtype not in FLOATS and not v.writers for v in read)
-    return fixed and not any(op.draws for op in ops)
+    return fixed and not any(op.draws or isinstance(op.op, BodyOp) for op in ops)
 
 
 def fixed_integers(im: Importer, value: Any) -> NDArray | None:

@@ -10,6 +10,7 @@ from samediff.interop.importer import Importer
 from samediff.interop.mappings import Unsupported
 from samediff.ops.catalogue.statistics import Standardize
 from samediff.ops.layouts import decode
+from samediff.ops.native import look_up
 from samediff.ops.native.table import sizes
 
 # Elementwise ops, reductions, shapes, matrices, layers and losses
@@ -22,11 +23,13 @@ as_native(
     mergeavg mergemax stop_gradient Where select=Where elu crelu softmax log_softmax
 
     argmax argmin cumsum cumprod moments reduce_logsumexp standardize zero_fraction is_non_decreasing
-    is_strictly_increasing segment_max segment_mean segment_min segment_prod segment_sum
+    is_strictly_increasing segment_max segment_mean segment_min segment_prod segment_sum reduce_max
+    reduce_mean reduce_min reduce_norm1 reduce_norm2 reduce_prod reduce_sqnorm reduce_stdev reduce_sum
+    reduce_variance
 
     concat gather gather_nd invert_permutation onehot pad permute transpose reshape reverse_sequence slice
     strided_slice stridedslice=strided_slice stack split_v scatter_add scatter_sub scatter_mul scatter_div
-    scatter_max scatter_min scatter_upd scatter_update scatter_nd_add scatter_nd_sub scatter_nd_update rank
+    scatter_max scatter_min scatter_upd scatter_nd_add scatter_nd_sub scatter_nd_update rank
     shape_of size size_at zeroslike zeros_like
 
     cholesky cross diag diag_part matrix_diag matrix_diag_part matrix_set_diag matrix_determinant
@@ -62,7 +65,7 @@ CUSTOM("Assert")(lambda im, condition, *data: im.sd.assert_that(condition))
 @CUSTOM("mmul matmul tensordot tensormmul")
 def _product(im: Importer, x: SDVariable, y: SDVariable, *, i: Any = (), t: Any = (), b: Any = ()) -> Any:
     """The kernels read the transposes from `i`. Java's copy of them in `b` does nothing."""
-    return run_native("matmul" if im.node.op == "mmul" else im.node.op, im, x, y, i=i, t=t)
+    return run_native(look_up("matmul" if im.node.op == "mmul" else im.node.op), im, x, y, i=i, t=t)
 
 
 @CUSTOM("floordiv")
@@ -135,7 +138,9 @@ def _prelu(im: Importer, x: SDVariable, alpha: SDVariable, *, i: Any = ()) -> An
 @CUSTOM("layer_norm")
 def _layer_norm(im: Importer, *inputs: SDVariable, **lists: Any) -> Any:
     """It has no epsilon."""
-    return run_native("layer_norm", im, *inputs, op=lambda x, gain, axis: Standardize(x, axis), **lists)
+    return run_native(
+        look_up("layer_norm"), im, *inputs, op=lambda x, gain, axis: Standardize(x, axis), **lists
+    )
 
 
 @CUSTOM("gru")
@@ -148,5 +153,5 @@ def _multi_head(im: Importer, q: Any, k: Any, v: Any, *weights_and_mask: Any, i:
     """The arrays are [batch, features, time], and the weights that project them [heads, size, features]."""
     einsum, (wq, wk, wv, wo, *mask) = im.sd.linalg.einsum, weights_and_mask
     heads = [einsum("hpf,bft->bhpt", w, x) for w, x in ((wq, q), (wk, k), (wv, v))]
-    attended, *scores = run_native("dot_product_attention", im, *heads, *mask, i=i)
+    attended, *scores = run_native(look_up("dot_product_attention"), im, *heads, *mask, i=i)
     return einsum("bhpt,hpo->bot", attended, wo.reshape(*wv.shape[:2], -1)), *scores

@@ -1,5 +1,6 @@
 """`import_java`, and the importer that its mappings work with."""
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -46,13 +47,19 @@ def _unknown_placeholder(im: "JavaImporter") -> None:
 
 
 def import_java(
-    source: FilePath | bytes, *, inputs: Mapping[str, ShapeLike] | None = None, trainable: Trainable = False
+    source: FilePath | bytes,
+    *,
+    inputs: Mapping[str, ShapeLike] | None = None,
+    trainable: Trainable = False,
+    max_iterations: int | None = None,
+    seed: int | None = None,
 ) -> SameDiff:
     """Read what Java's `SameDiff.save` or `asFlatFile` wrote, from a path or from bytes.
 
     Variables keep their names and types. Java does not hold feeds to a placeholder's sizes, so here they are
     left open, unless `inputs` gives its shape. `trainable` also makes variables of all float constants that
-    are no scalars, or of those under the given names.
+    are no scalars, or of those under the given names. `max_iterations` limits the loops that data ends, so
+    that they have gradients.
     """
     graph = read_graph(source if isinstance(source, bytes) else Path(source).read_bytes())
     placeholders = {v.name: v for v in graph.variables.values() if v.kind == PLACEHOLDER}
@@ -65,49 +72,48 @@ def import_java(
         for name, v in placeholders.items()
     }
     left_open = {name: shape and (None,) * len(shape) for name, shape in declared.items()}
+    importer = functools.partial(JavaImporter, graph, seed, max_iterations)
     try:
-        return JavaImporter(graph, left_open | given).result(trainable)
+        return importer().result(left_open | given, trainable)
     except UnsupportedError:
         if left_open | given == declared | given:
             raise
     # A few ops, such as a squeeze of all axes, must know the sizes.
-    return JavaImporter(graph, declared | given).result(trainable)
+    return importer().result(declared | given, trainable)
 
 
 class JavaImporter(DataflowImporter):
-    """Builds the graph of one file, whose placeholders have the given shapes."""
+    """Builds the graph of one file."""
 
-    def __init__(self, graph: FlatGraph, shapes: Mapping[str, Shape | None]) -> None:
-        super().__init__(CUSTOM)
-        self._graph, self._shapes = graph, shapes
+    def __init__(self, graph: FlatGraph, seed: int | None, max_iterations: int | None) -> None:
+        super().__init__(CUSTOM, seed, max_iterations)
+        self._graph = graph
 
     @property
     def dtype(self) -> DType | None:
         """The dtype that the file declares for the first output of the node that is being built."""
         return self._declared(self.node.outputs[0])
 
-    def result(self, trainable: Trainable) -> SameDiff:
-        """The graph, with its losses."""
+    def result(self, shapes: Mapping[str, Shape | None], trainable: Trainable) -> SameDiff:
+        """The graph with its losses, for placeholders of these shapes."""
         nodes = nodes_of(self._graph)
         made = {name for node in nodes for name in node.outputs}
         for variable in self._graph.variables.values():
             if variable.name in made:
                 continue
-            if variable.kind == PLACEHOLDER and (
-                self._shapes[variable.name] is None or variable.dtype is None
-            ):
+            if variable.kind == PLACEHOLDER and (shapes[variable.name] is None or variable.dtype is None):
                 nodes.append(Node(variable.name, "Placeholder", [], [variable.name], version=LOGIC_FAMILY))
             elif variable.kind != ARRAY:
-                self.values[variable.name] = self._source(variable)
+                self.values[variable.name] = self._source(variable, shapes.get(variable.name) or ())
         self.build(nodes)
         sd = self.finish(trainable)
         self._declare_losses(self._graph.losses)
         return sd
 
-    def _source(self, variable: FlatVariable) -> Any:
+    def _source(self, variable: FlatVariable, shape: Shape) -> Any:
         name, value = variable.name, variable.value
         if variable.kind == PLACEHOLDER:
-            return self.sd.placeholder(name, self._shapes[name] or (), variable.dtype)
+            return self.sd.placeholder(name, shape, variable.dtype)
         if value is None:
             raise FileFormatError(f"The file has no value for {name!r}.")
         if isinstance(value, str):

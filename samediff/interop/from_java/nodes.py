@@ -26,7 +26,7 @@ _WITH_TWO_INPUTS = {
     "lessthan_scalar": "less",
     "lessthanorequal_scalar": "less_equal",
 }
-_ALL_AXES = 2**31 - 1
+_ALL_AXES = (2**31 - 1,)
 
 
 def nodes_of(graph: FlatGraph) -> list[Node]:
@@ -77,10 +77,12 @@ def _attributes(flat: FlatNode) -> dict[str, Any]:
     elif table is RANDOM:
         found["i"] = properties.get("shape")
     elif table is REDUCTION:
-        found["i"] = () if flat.dimensions == (_ALL_AXES,) else flat.dimensions
+        found["i"] = flat.dimensions
         found["b"] = found["b"] or (bool(properties.get("keepDims")),)
         found["corrected"] = properties.get("biasCorrected")
         found["all_pairs"] = properties.get("isComplex") or None
+    if found["i"] == _ALL_AXES:
+        del found["i"]
     return {name: value for name, value in found.items() if value not in (None, ())}
 
 

@@ -13,7 +13,7 @@ from samediff.graph.variable import SDVariable, apply_class
 from samediff.interop.importer import Importer
 from samediff.interop.mappings import Table, Unsupported
 from samediff.ops.invocation import as_tuples
-from samediff.ops.native import look_up
+from samediff.ops.native import Entry, look_up
 
 CUSTOM, TRANSFORM, SCALAR, REDUCTION, RANDOM = (Table("Java SameDiff") for _ in range(5))
 CUSTOM_FAMILY, LOGIC_FAMILY = 21, 119
@@ -30,12 +30,12 @@ def as_native(table: Table, names: str) -> None:
     """Map ops that `OpContext` runs as Java does. "a=b" is for Java's op a, whose native name is b."""
     for entry in names.split():
         name, _, native = entry.partition("=")
-        table(name)(functools.partial(run_native, native or name))
+        table(name)(functools.partial(run_native, look_up(native or name)))
 
 
-def run_native(name: str, im: Importer, /, *inputs: Any, op: Any = None, **lists: tuple[Any, ...]) -> Any:
-    """Add what `execute(name, context)` computes. `op` takes the place of the op at its heart."""
-    _, op_class, layout = look_up(name)
+def run_native(entry: Entry, im: Importer, /, *inputs: Any, op: Any = None, **lists: tuple[Any, ...]) -> Any:
+    """Add what `execute` computes for this entry. `op` takes the place of the op at its heart."""
+    name, op_class, layout = entry
     static = layout.static_positions(len(inputs), lists.get("b", ()))
     given = [numbers(im, value) if position in static else value for position, value in enumerate(inputs)]
     arguments = layout.named(name, "inputs", given)
