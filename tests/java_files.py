@@ -11,7 +11,7 @@ KINDS = {"variable": 0, "constant": 1, "array": 2, "placeholder": 3}
 
 
 class JavaFile:
-    """Tables are dicts by slot. Small numbers are `np.int8` or `np.int32`, and vectors are arrays or lists."""
+    """Tables are dicts by slot. Numbers are `np.int8` or `np.int32`, and vectors are arrays or lists."""
 
     def __init__(self):
         self.variables, self.nodes, self.losses, self.config = {}, [], [], None

@@ -49,7 +49,8 @@ def main(count, *paths):
         try:
             import_java(mutated(files[seed % len(files)], seed))
         except SameDiffError as error:
-            assert not re.search("memory|allocat", str(error), re.IGNORECASE), error
+            if re.search("memory|allocat", str(error), re.IGNORECASE):
+                raise
             refused += 1
     print(f"refused {refused}")
 

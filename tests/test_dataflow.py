@@ -265,6 +265,7 @@ def rnn_reference(x, steps):
     return outputs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_lengths", [False, True])
 def test_a_dynamic_rnn_takes_any_length_and_has_gradients(g, with_lengths, tmp_path):
     dynamic_rnn(g, with_lengths)
@@ -317,6 +318,7 @@ def test_a_growing_array_has_as_many_elements_as_the_loop_wrote(g):
     assert list(sd[y].eval({"x": 0.25})) == [0.25 * 2**n for n in range(8)]
 
 
+@pytest.mark.slow
 def test_a_loop_writes_anywhere_in_an_array_and_reads_it_back(g):
     def step(i, array, x):
         def later(array, i, x):
@@ -333,6 +335,21 @@ def test_a_loop_writes_anywhere_in_an_array_and_reads_it_back(g):
     sd = g.imported()
     assert sd[y].eval({"x": [2, 3]}).tolist() == [[16, 81], [8, 27], [4, 9], [2, 3]]
     assert list(sd.grad(y, x).eval({"x": [2, 3]})) == [32 + 12 + 4 + 1, 108 + 27 + 6 + 1]
+
+
+def test_an_array_in_the_state_takes_its_shape_from_the_feed_even_if_the_loop_never_runs(g):
+    """Keras keeps the last output of a recurrent layer in this way."""
+    x, n = g.feed("x", (None,)), g.feed("n", dtype="int32")
+
+    def step(i, array, x, n):
+        checked = g.op("Identity", x, after=[g.op("Assert", g.op("Less", i, n))])
+        return [g.following(i), g.write(array, g.const(0), checked)]
+
+    state = [g.const(0), g.op("TensorArrayV3", g.const(1))[1]]
+    y = g.stack(g.loop(lambda i, array, x, n: g.op("Less", i, n), step, state, x, n)[1])
+    sd = g.imported()
+    assert sd[y].eval({"x": [1, 2, 3], "n": 2}).tolist() == [[1, 2, 3]]
+    assert sd[y].eval({"x": [1, 2], "n": 0}).tolist() == [[0, 0]]
 
 
 # Tensor arrays outside loops

@@ -14,8 +14,14 @@ from scipy import special
 pytest.importorskip("flatbuffers")
 from java_files import JavaFile
 
-from samediff import SameDiff
-from samediff.core.errors import FileFormatError, RangeError, UnknownNameError, UnsupportedError
+from samediff import SameDiff, training
+from samediff.core.errors import (
+    FileFormatError,
+    RangeError,
+    SameDiffWarning,
+    UnknownNameError,
+    UnsupportedError,
+)
 from samediff.interop import import_java
 from samediff.interop.from_java.reader import read_graph
 
@@ -45,9 +51,9 @@ def assert_within(found, expected, error):
     ("name", "output_error", "gradient_error"),
     [
         ("MLPMoonSD", 5e-7, 7e-7),
-        ("MLPMnistSD", 3e-6, 1.5e-7),
-        ("LenetMnistSD", 3e-6, 1e-4),
-        ("Cnn3dSynthetic", 1.2e-7, 2e-3),
+        pytest.param("MLPMnistSD", 3e-6, 1.5e-7, marks=pytest.mark.slow),
+        pytest.param("LenetMnistSD", 3e-6, 1e-4, marks=pytest.mark.slow),
+        pytest.param("Cnn3dSynthetic", 1.2e-7, 2e-3, marks=pytest.mark.slow),
         ("RnnCsvSequenceClassification1", 8e-6, None),
     ],
 )
@@ -59,6 +65,17 @@ def test_a_model_gives_javas_predictions_and_gradients(name, output_error, gradi
     if gradient_error:
         feeds = recorded(name, "grad_in") or recorded(name, "in")
         assert_within(sd.calculate_gradients(feeds), recorded(name, "grad"), gradient_error)
+
+
+@needs_samples
+@pytest.mark.parametrize(
+    ("name", "error"),
+    [("MLPMoonSD", 2.4e-7), pytest.param("Cnn3dSynthetic", 4e-5, marks=pytest.mark.slow)],
+)
+def test_the_stored_configuration_reaches_javas_trained_weights(name, error):
+    sd, batches = import_java(model_path(name)), recorded(name, "train_in")
+    sd.fit(list(zip(batches["in"], batches["label"], strict=True)), progress=False)
+    assert_within({v.name: v.value for v in sd.trainable_variables}, recorded(name, "trained"), error)
 
 
 def small(name):
@@ -258,7 +275,13 @@ OPS = [
 ]
 
 
-@pytest.mark.parametrize(("op", "inputs", "settings", "formula"), OPS, ids=[case[0] for case in OPS])
+QUICK = {"gelu", "layer_norm", "divide", "reduce_sum", "add"}
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "settings", "formula"),
+    [pytest.param(*case, id=case[0], marks=[] if case[0] in QUICK else pytest.mark.slow) for case in OPS],
+)
 def test_an_op_keeps_javas_meaning(op, inputs, settings, formula):
     file, expected = JavaFile(), formula(*inputs)
     expected = expected if isinstance(expected, tuple) else (expected,)
@@ -358,6 +381,55 @@ def test_a_loop_and_a_conditional_as_java_itself_wires_them():
     y = logic("exit", last)
     sd = import_java(bytes(file))
     assert list(sd.output({"x": 0.5}, y, sd.grad(y, "x")).values()) == [1.5**4, 4 * 1.5**3]
+
+
+def java(kind, **fields):
+    return {"@class": f"org.nd4j.linalg.{kind}", **fields}
+
+
+def configured(updater, **settings):
+    file = JavaFile()
+    file.op("square", file.stored(3.0, "w", "variable"), name="loss")
+    file.config = {"updater": updater, "lossVariables": ["loss"], **settings}
+    return import_java(bytes(file))
+
+
+@pytest.mark.parametrize(
+    ("updater", "expected"),
+    [
+        (java("NoOp"), training.Sgd(1.0)),
+        (java("AdaDelta", rho=0.95, epsilon=1e-5), training.AdaDelta(1.0, rho=0.95, epsilon=1e-5)),
+        (java("RmsProp", learningRate=0.1, rmsDecay=0.8, epsilon=1e-7), training.RmsProp(0.1, 0.8, 1e-7)),
+        (
+            java("Adam", learningRate=0.1, beta1=0.5, beta2=0.6, epsilon=1e-3),
+            training.Adam(0.1, 0.5, 0.6, 1e-3),
+        ),
+    ],
+)
+def test_an_updater_keeps_its_settings(updater, expected):
+    assert configured(updater).training_config.updater == expected
+
+
+def test_a_schedule_goes_on_from_where_java_stopped():
+    halving = java("StepSchedule", scheduleType="ITERATION", initialValue=0.4, decayRate=0.5, step=10.0)
+    l1 = java("L1Regularization", l1=java("FixedSchedule", value=2.0))
+    updater = java("Sgd", learningRate="NaN", learningRateSchedule=halving)
+    sd = configured(updater, regularization=[l1], iterationCount=25)
+    sd.train_step({})
+    assert sd["w"].value == pytest.approx(3 - 0.1 * (6 + 2))
+
+
+def test_a_weight_decay_may_ignore_the_learning_rate():
+    decay = java("WeightDecay", coeff=java("FixedSchedule", value=0.5), applyLR=False)
+    sd = configured(java("Sgd", learningRate=0.1), regularization=[decay])
+    sd.train_step({})
+    assert sd["w"].value == pytest.approx(3 - 0.1 * 6 - 0.5 * 3)
+
+
+def test_a_model_with_an_unknown_updater_still_predicts():
+    with pytest.warns(SameDiffWarning, match="left out .updater='Mine'"):
+        sd = configured(java("Mine"))
+    assert (sd.training_config, sd["loss"].eval()) == (None, 9)
 
 
 # Refusals

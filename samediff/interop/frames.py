@@ -7,12 +7,11 @@ that time and memory grow with the length and not with its square.
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from samediff.control_flow import building
 from samediff.core.types import INT64, INTEGERS
-from samediff.graph.tracing import trace
 from samediff.graph.variable import SDVariable
 from samediff.interop.mappings import Node
 from samediff.interop.regions import STATE, Region
@@ -62,8 +61,8 @@ class Frame:
             ]
             sizes = [(array.size, index) for array, index in arrays if self._is_bound(array.size)]
             bounds += [self._steps(self.flow.source(index), size) for size, index in sizes]
-        if bounds or self.im.max_iterations:
-            count = functools.reduce(self.sd.math.min, bounds or [self.im.max_iterations])
+        count = functools.reduce(self.sd.math.min, bounds) if bounds else self.im.max_iterations
+        if count is not None:
             last = self._scan(self.sd.range(count), is_exact, reads, writes)
         else:
             (state,) = self.sd.while_loop(self._goes_on, lambda s: self._step(s)[0], (self._state(),))
@@ -102,16 +101,24 @@ class Frame:
 
     # The state
 
-    def _state(self, without: Any = ()) -> dict[str, SDVariable]:
+    def _state(self, without: Collection[str] = ()) -> dict[str, SDVariable]:
         first = {name: value for name, value in self.first.items() if name not in without}
-        arrays = [value for value in first.values() if isinstance(value, TensorArray)]
-        if any(array.is_empty() and not array.element.is_known() for array in arrays):
-            trace(self.sd._graph, lambda _: self._trial(), [], "")
+        blank = [name for name, value in first.items() if isinstance(value, TensorArray) and value.is_blank()]
+
+        def trial(*_: None) -> tuple[None, list[SDVariable]]:
+            found = self._compute([self.next[name] for name in blank], self.unchanged | self.first)
+            return None, list(map(self.im.packed, found))
+
+        # Only the body shows the shapes of their elements. A loop of no steps gives those, and runs nothing.
+        for name, stacks in zip(blank, self.sd.scan(trial, None, length=0)[1] if blank else (), strict=True):
+            first[name] = first[name].stacked(stacks, 2)
         return {name: self.im.packed(value) for name, value in first.items()}
 
-    def _trial(self) -> None:
-        """Build the body once for nothing, so that its writes show the shapes of the arrays' elements."""
-        self.im.compute(list(self.next.values()), self.active, self.unchanged | self.first)
+    def _compute(self, names: Sequence[str], given: dict[str, Any]) -> list[Any]:
+        """Tensors of the body. Its Switches name the predicate, but have no need of its value."""
+        return self.im.compute(
+            names, self.active, {self.predicate: self.im.values.get(self.predicate)} | given
+        )
 
     def _unpacked(self, state: dict[str, SDVariable]) -> dict[str, Any]:
         return self.unchanged | {
@@ -125,9 +132,8 @@ class Frame:
         self, state: dict[str, SDVariable], items: Any = (), emitted: Any = ()
     ) -> tuple[dict[str, SDVariable], dict[str, SDVariable]]:
         wanted = {name: self.next[name] for name in state} | dict(emitted)
-        # The body's Switches name the predicate, but have no need of its value.
-        given = {self.predicate: self.im.values.get(self.predicate)} | self._unpacked(state) | dict(items)
-        found = dict(zip(wanted, self.im.compute(list(wanted.values()), self.active, given), strict=True))
+        values = self._compute(list(wanted.values()), self._unpacked(state) | dict(items))
+        found = dict(zip(wanted, values, strict=True))
         return {name: self.im.packed(found[name]) for name in state}, {name: found[name] for name in emitted}
 
     # Counting

@@ -13,7 +13,7 @@ from samediff.graph.static import static_graph
 from samediff.graph.variable import SDVariable
 from samediff.interop.importer import Importer
 from samediff.interop.mappings import Table, Unsupported
-from samediff.model import SameDiff
+from samediff.ops.native.table import sizes
 
 TENSOR_ARRAYS = Table("TensorFlow")
 _MAX_FIXED = 4096
@@ -72,13 +72,17 @@ class TensorArray:
         """Whether nothing has been written."""
         return self.stack is None and not self.rows
 
+    def is_blank(self) -> bool:
+        """Whether not even the shape of its elements is known."""
+        return self.is_empty() and not self.element.is_known()
+
     def holding(self, stack: SDVariable) -> Self:
         """The version with these elements."""
         self._note(stack.dtype, stack.shape[1:])
-        return dataclasses.replace(self, size=_size(self.im.sd, stack, 0), rows={}, stack=stack)
+        return dataclasses.replace(self, size=sizes(self.im.sd.apply, stack, [0])[0], rows={}, stack=stack)
 
-    def stacked(self, like: SDVariable | None = None) -> SDVariable:
-        """All elements along a first axis. `like` is a stack of some, which shows their type."""
+    def stacked(self, like: SDVariable | None = None, axis: int = 1) -> SDVariable:
+        """All elements along a first axis. `like` has their dtype, and their shape from `axis` on."""
         sd = self.im.sd
         if self.stack is not None:
             return self.stack
@@ -87,7 +91,7 @@ class TensorArray:
         if self.rows:
             rows = sd.stack(list(self.rows.values()))
             return sd.scatter_update(self._zeros(self.size, rows), list(self.rows), rows)
-        return self._zeros(self.size, like)
+        return self._zeros(self.size, like, axis)
 
     def read(self, index: SDVariable) -> SDVariable:
         """One element."""
@@ -136,10 +140,11 @@ class TensorArray:
         missing = sd.concat([np.zeros(1, INT64), indices.cast_to(INT64) + 1 - self.size]).max()
         return sd.concat([stack, self._zeros(missing, stack)])
 
-    def _zeros(self, count: Any, like: SDVariable | None) -> SDVariable:
+    def _zeros(self, count: Any, like: SDVariable | None, axis: int = 1) -> SDVariable:
         if like is not None:
-            sizes = [_size(self.im.sd, like, axis) for axis in range(1, like.ndim)]
-            return self.im.sd.zeros((count, *sizes), like.dtype)
+            return self.im.sd.zeros(
+                (count, *sizes(self.im.sd.apply, like, range(axis, like.ndim))), like.dtype
+            )
         if not self.element.is_known():
             raise Unsupported("a tensor array is used before a write has shown the shape of its elements")
         return self.im.sd.zeros((count, *(self.element.shape or ())), self.element.dtype)
@@ -147,10 +152,6 @@ class TensorArray:
     def _note(self, dtype: DType, shape: tuple[int | None, ...]) -> None:
         if not self.element.is_known():
             self.element.dtype, self.element.shape = dtype, shape
-
-
-def _size(sd: SameDiff, x: SDVariable, axis: int) -> Any:
-    return sd.size_at(x, axis) if x.shape[axis] is None else x.shape[axis]
 
 
 def _array(flow: Any) -> TensorArray:
@@ -209,7 +210,7 @@ def _concat(im: Importer, handle: Any, flow: Any, **_: Any) -> Any:
         rows = [array.rows[position] for position in range(array.size)]
         return sd.concat(rows), sd.stack([sd.size_at(row, 0) for row in rows])
     stack = array.stacked()
-    count, length, *rest = (_size(sd, stack, axis) for axis in range(stack.ndim))
+    count, length, *rest = sizes(sd.apply, stack, range(stack.ndim))
     return stack.reshape((count * length, *rest)), sd.fill((count,), length, INT64)
 
 

@@ -19,6 +19,7 @@ from samediff.interop.from_java.reader import (
     read_graph,
 )
 from samediff.interop.from_java.tables import CUSTOM, FAMILIES, LOGIC_FAMILY
+from samediff.interop.from_java.training import configure
 from samediff.interop.importer import Trainable
 from samediff.interop.mappings import Build, Node, Table, Unsupported
 from samediff.model import SameDiff
@@ -95,7 +96,7 @@ class JavaImporter(DataflowImporter):
         return self._declared(self.node.outputs[0])
 
     def result(self, shapes: Mapping[str, Shape | None], trainable: Trainable) -> SameDiff:
-        """The graph with its losses, for placeholders of these shapes."""
+        """The graph with its losses and configuration, for placeholders of these shapes."""
         nodes = nodes_of(self._graph)
         made = {name for node in nodes for name in node.outputs}
         for variable in self._graph.variables.values():
@@ -107,7 +108,8 @@ class JavaImporter(DataflowImporter):
                 self.values[variable.name] = self._source(variable, shapes.get(variable.name) or ())
         self.build(nodes)
         sd = self.finish(trainable)
-        self._declare_losses(self._graph.losses)
+        configured = configure(sd, self._graph.training_config) if self._graph.training_config else []
+        self._declare_losses(self._graph.losses or configured)
         return sd
 
     def _source(self, variable: FlatVariable, shape: Shape) -> Any:

@@ -56,7 +56,6 @@ class FlatGraph(NamedTuple):
     nodes: list[FlatNode]
     losses: list[str]
     training_config: str
-    has_updater_state: bool
 
 
 def read_graph(data: bytes) -> FlatGraph:
@@ -163,7 +162,7 @@ def _graph(root: _Record) -> FlatGraph:
     made = [name for node in nodes for name in node.outputs]
     if len(set(made)) < len(made) or not set(made) <= set(variables):
         raise FileFormatError("The outputs of its ops do not match its variables.")
-    return FlatGraph(variables, nodes, root.texts(6), root.text(7), len(root.vector(8, "<u4")) > 0)
+    return FlatGraph(variables, nodes, root.texts(6), root.text(7))
 
 
 def _pair(record: _Record | None) -> tuple[int, int]:
