@@ -139,10 +139,10 @@ def test_large_logits_do_not_tie():
 def test_calibration():
     p = softmax(LOGITS, 1)
     e = EvaluationCalibration(bins=5, logits=True).add(CLASSES, LOGITS)
-    frequency, probability = calibration_curve(CLASSES == 2, p[:, 2], n_bins=5)
+    frequency, probability = calibration_curve(CLASSES == 2, p[:, 2], n_bins=5, strategy="uniform")
     assert np.array(e.reliability(2)[:2]) == close(np.array([probability, frequency]))
     assert e.brier_score == close(metrics.brier_score_loss(CLASSES, p))
-    frequency, probability = calibration_curve(p.argmax(1) == CLASSES, p.max(1), n_bins=5)
+    frequency, probability = calibration_curve(p.argmax(1) == CLASSES, p.max(1), n_bins=5, strategy="uniform")
     counts = np.histogram(p.max(1), 5, (0, 1))[0]
     assert e.calibration_error == close(np.average(abs(frequency - probability), weights=counts[counts > 0]))
 

@@ -148,6 +148,7 @@ def test_a_cells_traceback_ends_at_its_line(shell, capsys):
     shown = re.sub(r"\x1b\[[\d;]*m", "", capsys.readouterr().out)
     assert "----> 2 sd.reshape(x, (2,))" in shown
     assert "File " not in shown
+    assert re.search(r"defined at In\[\d+\], line 2: sd.reshape", shown)
 
 
 def test_help_and_completion(shell):

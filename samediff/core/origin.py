@@ -3,7 +3,7 @@
 import linecache
 import sys
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Origin(NamedTuple):
@@ -17,7 +17,10 @@ class Origin(NamedTuple):
         if not self.line:
             return self.file
         source = linecache.getline(self.file, self.line).strip()
-        return f"{self.file}:{self.line}" + (f": {source}" if source else "")
+        # A cell's file is a temporary name that means nothing to its author.
+        cell = shell.compile.format_code_name(self.file) if (shell := _shell()) else None
+        place = f"{cell[1]}, line {self.line}" if cell else f"{self.file}:{self.line}"
+        return place + (f": {source}" if source else "")
 
 
 def user_frame(frame: FrameType) -> tuple[FrameType, int]:
@@ -36,11 +39,15 @@ def current_origin() -> Origin:
 
 def current_cell() -> object:
     """An object that stands for the IPython cell run that is under way, or None outside IPython."""
-    ipython = sys.modules.get("IPython")
-    shell = ipython.get_ipython() if ipython else None
+    shell = _shell()
     if shell is None:
         return None
     # execution_count stands still for cells that keep no history. The request of the previous run
     # is a new object each time, so it tells runs apart.
     previous = shell.last_execution_result
     return previous.info if previous else shell
+
+
+def _shell() -> Any:
+    ipython = sys.modules.get("IPython")
+    return ipython.get_ipython() if ipython else None
