@@ -110,6 +110,7 @@ gamma                        -                         RandomGamma
 gather                       Gather                    GatherV2
 gather_nd                    GatherND                  GatherNd
 gelu                         Gelu                      -
+grid_sample                  GridSample                -
 group_norm                   GroupNormalization        -
 gru                          GRU                       -
 gru_cell                     -                         GRUBlockCell            gruCell
@@ -220,6 +221,7 @@ reciprocal                   Reciprocal                Reciprocal              R
 relu                         Relu                      Relu
 relu6                        -                         Relu6
 replace_where                -                         -                       car cas
+resample                     Resize                    -
 reshape                      Reshape                   Reshape                 set_shape
 resize_bicubic               Resize                    ResizeBicubic
 resize_bilinear              Resize                    ResizeBilinear

@@ -1,5 +1,6 @@
 """Activation functions."""
 
+import math
 from collections.abc import Callable
 from typing import Literal
 
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from samediff.core.errors import ArgumentError, ShapeError, require_choice
-from samediff.ops.catalogue.formulas import absolute, axes_of, exponential_parts, finite_or_zero
+from samediff.ops.catalogue.formulas import absolute, axes_of, exponential_parts, finite_or_zero, log_of_total
 from samediff.ops.catalogue.unary import Elementwise, FloatUnary, clip
 from samediff.ops.function import DifferentialFunction
 from samediff.ops.operands import ConditionOperand, FloatOperand
@@ -85,7 +86,9 @@ class PreciseGelu(FloatUnary):
 def _gelu(x: Array, approximate: str) -> Array:
     if approximate == "sigmoid":
         return _gated(x, lambda x: x * jax.nn.sigmoid(1.702 * x))
-    return _gated(x, lambda x: jax.nn.gelu(x, approximate=approximate == "tanh"))
+    if approximate == "tanh":  # as a sigmoid, because 1 + tanh cancels for negative x
+        return _gated(x, lambda x: x * jax.nn.sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)))
+    return _gated(x, lambda x: jax.nn.gelu(x, approximate=False))
 
 
 def _gated(x: Array, function: Callable[[Array], Array]) -> Array:
@@ -248,8 +251,8 @@ class LogSoftmax(OverScores):
 
     def forward(self, x: Array, mask: Array | None) -> Array:
         x = _masked(x, mask, -jnp.inf)
-        top, _, total = exponential_parts(x, axes_of(x, self.axis))
-        return _masked(x - finite_or_zero(top) - jnp.log(total), mask, -jnp.inf)
+        top, log_total = log_of_total(x, axes_of(x, self.axis))
+        return _masked(x - finite_or_zero(top) - log_total, mask, -jnp.inf)
 
 
 class HardTanhDerivative(FloatUnary):

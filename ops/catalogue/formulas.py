@@ -61,7 +61,7 @@ def average(x: Array, axes: AxisTuple) -> Array:
     """The mean, also where the sum overflows."""
     plain, size = x.mean(axes, keepdims=True), count(x, axes)
     # Shrinking first cannot be the only way, because it would flush tiny elements to zero.
-    shrink = 0.5 ** size.bit_length()
+    shrink = 0.5 ** (size.bit_length() if isinstance(size, int) else 64)  # an export has symbols for sizes
     return jnp.where(jnp.isfinite(plain), plain, (x * shrink).sum(axes, keepdims=True) / (size * shrink))
 
 
@@ -110,6 +110,17 @@ def exponential_parts(x: Array, axes: AxisTuple) -> tuple[Array, Array, Array]:
     top = lax.stop_gradient(x).max(axes, keepdims=True, initial=-jnp.inf)
     powers = jnp.exp(x - finite_or_zero(top))
     return top, powers, jnp.where(top == -jnp.inf, 1, powers.sum(axes, keepdims=True))
+
+
+def log_of_total(x: Array, axes: AxisTuple) -> tuple[Array, Array]:
+    """The largest element `top`, and the logarithm of the sum of `exp(x - top)`, or 0 if all are -inf.
+
+    The 1 that `top` adds is kept out of the sum, where it would swallow terms below its last digit.
+    """
+    top, powers, _ = exponential_parts(x, axes)
+    is_top = (x == top).astype(x.dtype)
+    rest = (powers - is_top).sum(axes, keepdims=True) + (is_top.sum(axes, keepdims=True) - 1)
+    return top, jnp.log1p(jnp.where(top == -jnp.inf, 0, rest))
 
 
 def finite_or_zero(x: Array) -> Array:

@@ -187,8 +187,7 @@ class Logsumexp(FloatReduction):
     """`log(sum(exp(x)))` over `axis`, without overflow. If all are -inf, it is -inf with the gradient 0."""
 
     def reduced(self, x: Array, axes: AxisTuple) -> Array:
-        top, _, total = formulas.exponential_parts(x, axes)
-        return top + jnp.log(total)
+        return jnp.add(*formulas.log_of_total(x, axes))
 
 
 class Argmax(DifferentialFunction):

@@ -40,7 +40,7 @@ class Taps(NamedTuple):
     weights: NDArray
 
 
-def _cubic(b: float, c: float, distance: NDArray) -> NDArray:
+def cubic(b: float, c: float, distance: NDArray) -> NDArray:
     """Mitchell and Netravali's family of cubics."""
     near = np.polyval([12 - 9 * b - 6 * c, -18 + 12 * b + 6 * c, 0, 6 - 2 * b], distance)
     far = np.polyval([-b - 6 * c, 6 * b + 30 * c, -12 * b - 48 * c, 8 * b + 24 * c], distance)
@@ -57,22 +57,22 @@ def _area(footprint: float) -> Filter:
     return Filter(radius, lambda distance: np.minimum(radius - distance, min(footprint, 1)))
 
 
-_FILTERS = {
+FILTERS = {
     "bilinear": Filter(1, lambda distance: 1 - distance),
-    "bicubic": Filter(2, functools.partial(_cubic, 0, 0.5)),
+    "bicubic": Filter(2, functools.partial(cubic, 0, 0.5)),
     "gaussian": Filter(1.5, lambda distance: np.exp(-2 * distance**2)),
     "lanczos3": _lanczos(3),
     "lanczos5": _lanczos(5),
-    "mitchellcubic": Filter(2, functools.partial(_cubic, 1 / 3, 1 / 3)),
+    "mitchellcubic": Filter(2, functools.partial(cubic, 1 / 3, 1 / 3)),
 }
-_SHARP_CUBIC = Filter(2, functools.partial(_cubic, 0, 0.75), repeats_edge=True)
+_SHARP_CUBIC = Filter(2, functools.partial(cubic, 0, 0.75), repeats_edge=True)
 
 
 def _pixel_centres(old: int, new: int) -> Grid:
     return Grid((2 * np.arange(new) + 1) * old - new, 2 * new)
 
 
-def _taps(kernel: Filter, grid: Grid, size: int, widening: Fraction = Fraction(1)) -> Taps:
+def filter_taps(kernel: Filter, grid: Grid, size: int, widening: Fraction | float = 1) -> Taps:
     """The taps of a filter that is made `widening` times as wide, on an axis of `size` pixels."""
     scale = float(grid.unit * widening)
     reach = kernel.radius * scale
@@ -85,7 +85,7 @@ def _taps(kernel: Filter, grid: Grid, size: int, widening: Fraction = Fraction(1
     return Taps(inside, weights / weights.sum(1, keepdims=True))
 
 
-def _resampled(image: Array, axis: int, taps: Taps) -> Array:
+def resampled(image: Array, axis: int, taps: Taps) -> Array:
     """The weighted sums of `taps` along one axis."""
     picked = jnp.take(image, taps.pixels.astype(INT32), axis, mode="clip")
     if taps.pixels.shape[1] == 1:
@@ -107,7 +107,7 @@ class Resizing(DifferentialFunction, register=False):
         image = as_batch(x if x.dtype in FLOATS or self.only_copies() else x.astype(FLOAT32))
         require_pixels(image)
         for axis, new in enumerate(self.new_size(image.shape[1:3], as_pair("size", size)), start=1):
-            image = _resampled(image, axis, self.taps(image.shape[axis], new))
+            image = resampled(image, axis, self.taps(image.shape[axis], new))
         return image if x.ndim == 4 else image[0]
 
     def only_copies(self) -> bool:
@@ -148,14 +148,14 @@ class ImageResize(Resizing):
         return tuple(max(1, round(scale * side)) for side in old)
 
     def taps(self, old: int, new: int) -> Taps:
-        require_choice("method", self.method, sorted([*_FILTERS, "area", "nearest"]))
+        require_choice("method", self.method, sorted([*FILTERS, "area", "nearest"]))
         grid = _pixel_centres(old, new)
         if self.method == "nearest":
             return Taps((grid.points[:, None] + grid.unit // 2) // grid.unit, np.ones((new, 1)))
         if self.method == "area":
-            return _taps(_area(old / new), grid, old)
+            return filter_taps(_area(old / new), grid, old)
         widening = Fraction(old, new) if self.antialias and new < old else Fraction(1)
-        return _taps(_FILTERS[self.method], grid, old, widening)
+        return filter_taps(FILTERS[self.method], grid, old, widening)
 
 
 class Interpolation(Resizing, register=False):
@@ -189,7 +189,7 @@ class ResizeBilinear(Interpolation):
     """
 
     def taps(self, old: int, new: int) -> Taps:
-        return _taps(_FILTERS["bilinear"], self.grid(old, new), old)
+        return filter_taps(FILTERS["bilinear"], self.grid(old, new), old)
 
 
 class ResizeBicubic(Interpolation):
@@ -208,4 +208,4 @@ class ResizeBicubic(Interpolation):
         if self.phases is not None:
             require_count("phases", self.phases)
             grid = Grid(np.rint(grid.points * self.phases / grid.unit).astype(int), self.phases)
-        return _taps(_FILTERS["bicubic"] if self.samples_centres() else _SHARP_CUBIC, grid, old)
+        return filter_taps(FILTERS["bicubic"] if self.samples_centres() else _SHARP_CUBIC, grid, old)

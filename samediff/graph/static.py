@@ -20,6 +20,8 @@ from samediff.ops.sizing import SizingStep
 
 # A program is compiled for the values of the placeholders that steer it, so larger ones count as data.
 _MAX_STEERING_ELEMENTS = 16
+# Sizes are worked out as an op is added, so a small file must not have that fill the memory.
+_MAX_EVALUATED_ELEMENTS = 2**24
 
 
 def static_inputs(op: SameDiffOp) -> list[Variable]:
@@ -55,7 +57,7 @@ def is_sizing(op: SameDiffOp) -> bool:
 
 
 def depends_on_data(variable: Variable) -> bool:
-    """Whether a size is computed from weights, random draws or large arrays, and must be read back."""
+    """Whether a size is computed from weights, draws, loops or large arrays, and must be read back."""
 
     def is_data(source: Variable) -> bool:
         if source.value is not None:
@@ -65,7 +67,8 @@ def depends_on_data(variable: Variable) -> bool:
     if variable.producer and is_sizing(variable.producer):
         return False
     ops, read = static_graph([variable])
-    return any(op.draws for op in ops) or any(map(is_data, read))
+    # An op with bodies is compiled as a whole, so it gives nothing while the graph is being lowered.
+    return any(op.draws or hasattr(op.op, "bodies") for op in ops) or any(map(is_data, read))
 
 
 def known_values(variable: Variable) -> tuple[Any, ...]:
@@ -74,6 +77,9 @@ def known_values(variable: Variable) -> tuple[Any, ...]:
     sizes = [size for size in variable.type.shape if size is not None]
     if len(sizes) < len(variable.type.shape):
         raise GraphError(f"The length of {variable} must be known, because it steers a shape.")
+    for each in (variable, *(output for op in ops for output in op.outputs)):
+        if math.prod(size or 1 for size in each.type.shape) > _MAX_EVALUATED_ELEMENTS:
+            raise GraphError(f"{each} is too large to steer a shape.")
     fed = any(source.value is None for source in read)
     if fed or any(None in output.type.shape for op in ops for output in op.outputs):
         return (None,) * math.prod(sizes)

@@ -175,7 +175,7 @@ class Importer:
             results = self.run(build, inputs)
         except FileFormatError:
             raise
-        except (SameDiffError, TypeError, ValueError, LookupError) as error:
+        except (SameDiffError, TypeError, ValueError, LookupError, ArithmeticError, AttributeError) as error:
             raise Unsupported(reason(error).partition("\n  defined at")[0]) from error
         if any(node.outputs[len(results) :]):
             raise Unsupported(f"only {len(results)} of its outputs can be computed")

@@ -1,7 +1,7 @@
 """The methods of `sd.image`."""
 
 from samediff.namespaces.binding import Namespace, method
-from samediff.ops.catalogue import colors, cropping, patches, positions, resizing, shapes
+from samediff.ops.catalogue import colors, cropping, patches, positions, resizing, sampling, shapes
 
 
 class Image(Namespace):
@@ -11,6 +11,10 @@ class Image(Namespace):
     image_resize = method(resizing.ImageResize)
     resize_bilinear = method(resizing.ResizeBilinear)
     resize_bicubic = method(resizing.ResizeBicubic)
+
+    # Sampling
+    resample = method(sampling.Resample)
+    grid_sample = method(sampling.GridSample)
 
     # Cropping and boxes
     crop_and_resize = method(cropping.CropAndResize)

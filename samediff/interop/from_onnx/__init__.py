@@ -10,11 +10,15 @@ from samediff.graph.variable import SDVariable
 from samediff.interop.from_onnx import (  # noqa: F401  (importing them fills the table)
     control,
     elementwise,
+    images,
     indexing,
     networks,
+    quantization,
     recurrent,
     reductions,
+    sequences,
     shapes,
+    signal,
     windows,
 )
 from samediff.interop.from_onnx.builder import OnnxImporter, Scope

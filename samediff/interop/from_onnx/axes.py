@@ -28,14 +28,20 @@ def count_of(vector: SDVariable) -> int:
     return math.prod(size or 0 for size in vector.shape)
 
 
+def around(importer: OnnxImporter, mask: SDVariable, sizes: SDVariable) -> SDVariable:
+    """The products of `sizes` before the axis that `mask` marks, on it, and after it."""
+    sd = importer.sd
+    after = sd.cumsum(mask.cast_to(INT64), exclusive=True) > 0
+    return sd.where(sd.stack([~(mask | after), mask, after]), sizes, 1).prod(1)
+
+
 def along(
     importer: OnnxImporter, x: SDVariable, mask: SDVariable, build: Callable[[SDVariable], SDVariable]
 ) -> SDVariable:
     """What `build` makes of `x` as [before, the axis that `mask` marks, after], in the rank of `x`."""
-    sd = importer.sd
-    shape, after = sd.shape(x), sd.cumsum(mask.cast_to(INT64), exclusive=True) > 0
-    result = build(x.reshape(sd.where(sd.stack([~(mask | after), mask, after]), shape, 1).prod(1)))
-    return result.reshape(sd.where(mask, sd.size_at(result, 1), shape))
+    sd, sizes = importer.sd, importer.sd.shape(x)
+    result = build(x.reshape(around(importer, mask, sizes)))
+    return result.reshape(sd.where(mask, sd.size_at(result, 1), sizes))
 
 
 def without_axes(importer: OnnxImporter, x: SDVariable, axes: SDVariable) -> SDVariable:

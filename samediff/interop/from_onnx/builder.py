@@ -141,15 +141,19 @@ class OnnxImporter(Importer):
         for sparse in graph.sparse_initializer:
             with self.noting("Initializers", sparse.values.name, [sparse.values.name]):
                 raise Unsupported("sparse ones")
+        # PyTorch stores a factor such as attention's scale as a vector of one element.
+        not_factors = {
+            name for node in graph.node if node.op_type not in ("Mul", "Div", "Pow") for name in node.input
+        }
         for tensor in graph.initializer:
-            with self.noting("Initializers", tensor.name, [tensor.name]):
-                is_new = tensor.name not in stored
-                self.define(
-                    tensor.name, read_tensor(tensor, self._directory) if is_new else stored[tensor.name]
-                )
-                if is_new and not self.values[tensor.name].node.literal:
-                    stored[tensor.name] = self.values[tensor.name]
-                    self._initializers.add(stored[tensor.name].node)
+            with self.noting("Initializers", name := tensor.name, [name]):
+                value = stored[name] if name in stored else read_tensor(tensor, self._directory)
+                if isinstance(value, np.ndarray) and value.shape == (1,) and name not in not_factors:
+                    value = value if name in self._named_weights else value.view(_Setting)
+                self.define(name, value)
+                if not self.values[name].node.literal:
+                    stored[name] = self.values[name]
+                    self._initializers.add(stored[name].node)
 
     def build_graph(self, protos: Iterable[onnx.NodeProto], scope: Scope) -> None:
         """Build nodes, which ONNX lists each after its inputs."""
@@ -193,7 +197,7 @@ class OnnxImporter(Importer):
             v.producer and v.producer.op.has_effects() for v in added
         ):
             names.remove([v for v in added if (v.producer or v.literal) and names.holds(v)])
-            return tuple(np.array(value).view(_Folded) for value in values)
+            return tuple(np.array(value).view(_Setting) for value in values)
         if self.node.schema:
             schemas.relate_sizes(self.folder, self.node.schema, self.node.proto, inputs, results)
         return results
@@ -204,7 +208,7 @@ class OnnxImporter(Importer):
             raise FileFormatError(f"The tensor {name!r} is defined twice.")
         if isinstance(value, np.ndarray | np.generic):
             is_setting = value.size <= MAX_FOLDED and (value.dtype not in FLOATS or not value.ndim)
-            if isinstance(value, _Folded) or (is_setting and name not in self._named_weights):
+            if isinstance(value, _Setting) or (is_setting and name not in self._named_weights):
                 literal = self.literal(name, np.asarray(value))
                 self.values[name] = literal if self.is_in_body else literal.rename(name)
                 return
@@ -271,8 +275,8 @@ class OnnxImporter(Importer):
         return converted(helper.get_attribute_value(attribute))
 
 
-class _Folded(np.ndarray[Any, Any]):
-    """An array that was computed from settings, and so is no weight."""
+class _Setting(np.ndarray[Any, Any]):
+    """An array that is known to be no weight."""
 
 
 def _expand(importer: OnnxImporter, /, *inputs: Any, **attributes: Any) -> tuple[Any, ...]:

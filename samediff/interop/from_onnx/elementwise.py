@@ -7,12 +7,12 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from samediff.core.types import FLOAT32, FLOAT64, FLOATS, HALVES, INT64, INTEGERS, DType
+from samediff.core.types import BOOL, FLOAT32, FLOAT64, FLOATS, HALVES, INT64, INTEGERS, DType
 from samediff.graph.variable import SDVariable
 from samediff.interop.from_onnx.builder import OnnxImporter
 from samediff.interop.from_onnx.reading import dtype_of
 from samediff.interop.from_onnx.table import mapping
-from samediff.interop.mappings import chosen
+from samediff.interop.mappings import Unsupported, chosen
 
 mapping.one_to_one(
     "Abs Acos Acosh Add And Asin Asinh Atan Atanh BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Ceil Cos Cosh "
@@ -54,6 +54,14 @@ def _cast(
         lowest = int(np.iinfo(dtype).min)
         x = (cast(x, INT64) - lowest) % 2 ** (8 * dtype.itemsize) + lowest
     return cast(x, dtype)
+
+
+@mapping("BitCast")
+def _bit_cast(importer: OnnxImporter, x: SDVariable, *, to: int) -> SDVariable:
+    dtype = dtype_of(to)
+    if dtype.itemsize != x.dtype.itemsize:
+        raise Unsupported(f"from {x.dtype} to {dtype}, which has another width")
+    return cast(x, dtype) if x.dtype == BOOL else importer.sd.bitwise.bitcast(x, dtype)
 
 
 @mapping("Pow")
@@ -98,6 +106,9 @@ def _clip(
     importer: OnnxImporter, x: SDVariable, low: SDVariable | None = None, high: SDVariable | None = None
 ) -> SDVariable:
     lowest, highest = extremes(x.dtype)
+    if low is not None and high is not None:  # where the bounds cross, the upper one wins
+        bounds = importer.fixed(low), importer.fixed(high)
+        low = low if None not in bounds and bounds[0] <= bounds[1] else importer.sd.math.min(low, high)
     return importer.sd.clip_by_value(x, lowest if low is None else low, highest if high is None else high)
 
 

@@ -20,7 +20,7 @@ from samediff.graph.static import is_sizing
 from samediff.graph.walk import ancestors
 from samediff.ops import Context, DifferentialFunction
 from samediff.ops.catalogue.indexing import Gather, Index
-from samediff.ops.catalogue.shapes import Concat, ExpandDims, Reshape, Shape, SizeAt, Squeeze, Stack
+from samediff.ops.catalogue.shapes import Concat, ExpandDims, Reshape, Shape, Size, SizeAt, Squeeze, Stack
 from samediff.ops.catalogue.unary import Identity
 from samediff.ops.invocation import Invocation
 from samediff.ops.operands import Kind
@@ -91,6 +91,8 @@ class Folder:
         if isinstance(op.op, Shape | SizeAt) and op.op.dtype == INT64:
             sizes = np.array(self.sizes(op.inputs[0]), INT64)
             return [np.asarray(sizes[op.op.axis]) if isinstance(op.op, SizeAt) else sizes]
+        if isinstance(op.op, Size) and None not in op.inputs[0].type.shape:
+            return [np.array(math.prod(self.sizes(op.inputs[0])), op.op.dtype)]
         inputs = []
         for variable, kind in zip(op.inputs, op.op.input_kinds, strict=True):
             entries = self._found(variable)

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from samediff.core.types import FLOATS, INT64
+from samediff.core.types import FLOAT64, FLOATS, INT64
 from samediff.graph.variable import SDVariable
 from samediff.interop.from_onnx.axes import count_of, spread
 from samediff.interop.from_onnx.builder import OnnxImporter
@@ -112,7 +112,12 @@ def _scattered(
         "min": sd.scatter_min,
     }
     flat = x.reshape([product(sizes[:axes]), *sizes[axes:]])
-    return cast(chosen("reduction", reduction, scatters)(flat, rows, updates).reshape(sizes), x.dtype)
+    if reduction != "mean":
+        return cast(chosen("reduction", reduction, scatters)(flat, rows, updates).reshape(sizes), x.dtype)
+    wide = FLOAT64 if x.dtype in FLOATS else x.dtype if x.dtype.itemsize == 8 else INT64
+    total = sd.scatter_add(cast(flat, wide), rows, cast(updates, wide))
+    count = sd.scatter_add(sd.ones_like(total), rows, 1)
+    return cast(total / count if wide in FLOATS else total // count, x.dtype).reshape(sizes)
 
 
 @mapping("ScatterND")

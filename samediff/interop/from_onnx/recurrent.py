@@ -5,7 +5,7 @@ from typing import Any
 
 from samediff.graph.variable import SDVariable
 from samediff.interop.from_onnx.builder import OnnxImporter
-from samediff.interop.from_onnx.shapes import size_at
+from samediff.interop.from_onnx.shapes import pinned, size_at
 from samediff.interop.from_onnx.table import mapping
 from samediff.interop.mappings import Unsupported, chosen
 
@@ -26,7 +26,7 @@ class _Layout:
     ) -> None:
         if hidden_size is not None and recurrent.shape[-1] not in (None, hidden_size):
             raise Unsupported(f"hidden_size={hidden_size} for weights of {recurrent.shape[-1]} units")
-        self.sd = importer.sd
+        self.importer, self.sd, self.units = importer, importer.sd, recurrent.shape[-1]
         self.count = 2 if direction == "bidirectional" else 1
         self.batch_first = chosen("layout", layout, {0: False, 1: True})
         self.options: Any = {
@@ -46,7 +46,10 @@ class _Layout:
 
     def state(self, x: SDVariable | None) -> SDVariable | None:
         """An initial state."""
-        return None if x is None else self.own(self.sd.swapaxes(x, 0, 1) if self.batch_first else x)
+        if x is None:
+            return None
+        x = self.sd.swapaxes(x, 0, 1) if self.batch_first else x
+        return self.own(pinned(self.importer, x, {0: self.count, 2: self.units}))
 
     def outputs(self, sequence: SDVariable, *states: SDVariable) -> tuple[SDVariable, ...]:
         """The sequence and the last states, each with an axis for the direction."""
@@ -86,7 +89,7 @@ def _lstm(
     gate, cell, output = moved.activations(activations, ["Sigmoid", "Tanh", "Tanh"])
     order = (0, 2, 3, 1)  # ONNX has i, o, f, g
     results = sd.rnn.lstm_layer(
-        x,
+        pinned(importer, x, {2: weights.shape[2]}),
         moved.gates(weights, order),
         moved.gates(recurrent, order),
         None if bias is None else moved.gates(sd.math.add(*sd.split(bias, 2, 1)), order),
@@ -124,7 +127,7 @@ def _gru(
     order = (1, 0, 2)  # ONNX has the update gate first
     biases = [None, None] if bias is None else [moved.gates(half, order) for half in sd.split(bias, 2, 1)]
     results = sd.rnn.gru(
-        x,
+        pinned(importer, x, {2: weights.shape[2]}),
         moved.gates(weights, order),
         moved.gates(recurrent, order),
         biases[0],

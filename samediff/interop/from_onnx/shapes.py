@@ -31,6 +31,15 @@ def sizes_of(importer: OnnxImporter, x: SDVariable, start: int = 0, stop: int | 
     return [size_at(importer, x, axis) for axis in range(x.ndim)[start:stop]]
 
 
+def pinned(importer: OnnxImporter, x: SDVariable, known: dict[int, Any]) -> SDVariable:
+    """`x` with the sizes that its weights demand on some axes, which an op may need to be told."""
+    if all(x.shape[axis] is not None or size is None for axis, size in known.items()):
+        return x
+    return x.reshape(
+        [x.shape[axis] or known.get(axis) or size_at(importer, x, axis) for axis in range(x.ndim)]
+    )
+
+
 def product(sizes: Sequence[Any]) -> Any:
     """The product of numbers and variables."""
     return functools.reduce(operator.mul, sizes) if sizes else 1
@@ -214,20 +223,23 @@ def _pad(
     sd, pads = importer.sd, pads if given is None else importer.setting(given)
     count = x.ndim if axes is None else count_of(axes)
     before, after = (spread(importer, part, axes, 0, x.ndim) for part in (pads[:count], pads[count:]))
-    if isinstance(before, SDVariable):  # a negative amount cuts
-        cuts = sd.math.max(-sd.stack([before, after]), 0)
-        x = sd.strided_slice(x, cuts[0], sd.shape(x) - cuts[1])
+    if isinstance(before, SDVariable):
         pairs: Any = sd.math.max(sd.stack([before, after], 1), 0)
     else:
-        pairs = np.array([before, after], INT64).T
-        if (pairs < 0).any():
-            x = x[tuple(slice(max(-first, 0), last if last < 0 else None) for first, last in pairs.tolist())]
-        pairs = np.maximum(pairs, 0)
-    if fill is None or mode != "constant" or fill.shape == (0,):
-        return sd.nn.pad(x, pairs, value, mode)
-    if (number := importer.fixed(fill)) is not None:
-        return sd.nn.pad(x, pairs, np.array(number).item())
-    return sd.where(sd.nn.pad(sd.ones_like(x, BOOL), pairs), sd.nn.pad(x, pairs), fill.reshape(()))
+        pairs = np.maximum([before, after], 0).T
+
+    def cut(x: SDVariable) -> SDVariable:
+        """What negative amounts leave."""
+        if isinstance(before, SDVariable):
+            return sd.strided_slice(x, sd.math.max(-before, 0), sd.shape(x) + sd.math.min(after, 0))
+        key = [slice(max(-first, 0), min(last, 0) or None) for first, last in zip(before, after, strict=True)]
+        return x[tuple(key)] if min(*before, *after) < 0 else x
+
+    if mode != "constant":
+        return sd.nn.pad(cut(x), pairs, mode=mode)
+    if fill is not None and fill.shape != (0,) and (value := importer.fixed(fill.reshape(()))) is None:
+        return cut(sd.where(sd.nn.pad(sd.ones_like(x, BOOL), pairs), sd.nn.pad(x, pairs), fill.reshape(())))
+    return cut(sd.nn.pad(x, pairs, value))
 
 
 @mapping("Trilu")

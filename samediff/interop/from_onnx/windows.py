@@ -9,7 +9,7 @@ import numpy as np
 from samediff.graph.variable import SDVariable
 from samediff.interop.from_onnx.builder import OnnxImporter
 from samediff.interop.from_onnx.elementwise import cast
-from samediff.interop.from_onnx.shapes import product, size_at, sizes_of
+from samediff.interop.from_onnx.shapes import pinned, product, sizes_of
 from samediff.interop.from_onnx.table import mapping
 from samediff.interop.mappings import Unsupported, chosen
 from samediff.ops.catalogue.windows import padded_sweeps, unpadded_sweeps
@@ -73,10 +73,7 @@ def convolved(
 ) -> SDVariable:
     """The convolution of `x`, with weights in ONNX's layout."""
     options = window(x, weights.shape[2:], **rest)
-    if x.shape[1] is None and group > 1:
-        x = x.reshape(
-            size_at(importer, x, 0), size_at(importer, weights, 1) * group, *sizes_of(importer, x, 2)
-        )
+    x = pinned(importer, x, {1: weights.shape[1] and weights.shape[1] * group})
     result: SDVariable = _op(importer, "conv", x)(x, _spatial_first(weights), bias, groups=group, **options)
     return result
 
@@ -175,6 +172,8 @@ def _average_pool(
 ) -> Any:
     sd, (options, stated) = importer.sd, _pool_window(x, kernel_shape, ceil_mode, rest)
     if stated and count_include_pad:  # the stated padding counts, but not that of `ceil_mode`
+        if any(axis.dilation > 1 and axis.stride > 1 for axis in stated):
+            raise Unsupported("ceil_mode with count_include_pad and dilations, on which runtimes differ")
         x = sd.nn.pad(x, [(0, 0), (0, 0), *((axis.before, axis.after) for axis in stated)])
         ends = np.reshape(options["padding"], (-1, 2))[:, 1].tolist()
         options["padding"] = _pairs(
