@@ -14,6 +14,7 @@ from samediff.compiler import export
 from samediff.compiler.feeds import ordered_feeds
 from samediff.compiler.function import Function
 from samediff.compiler.session import CompiledFunction, Session
+from samediff.compiler.stablehlo import to_stablehlo
 from samediff.control_flow import building
 from samediff.control_flow.functions import GraphFunction, define_function
 from samediff.core.errors import ArgumentError, DTypeError, GraphError, require_count
@@ -378,7 +379,18 @@ class SameDiff(namespaces.BaseOps, Training, Inspecting):
         `params` holds the trainable variables; other stored values are fixed as they are now. Nothing is
         stored, and a failed range check makes the float outputs NaN instead of raising.
         """
-        return export.to_jax(self._resolve([inputs]), self._resolve([outputs]), training, self.precision)
+        program = export.exportable(self._resolve([outputs]), training, self.precision)
+        return export.pure_function(self._resolve([inputs]), program)
+
+    def to_stablehlo(
+        self, inputs: References, outputs: References, *, platforms: Sequence[str] = ("cpu", "cuda", "tpu")
+    ) -> "jax.export.Exported":
+        """The inference graph and its weights as StableHLO, for any batch size. It needs no such hardware.
+
+        The result is JAX's: `.call(*arrays)` runs it, `.mlir_module()` is its text, and `.serialize()` bytes.
+        """
+        chosen = [platforms] if isinstance(platforms, str) else list(platforms)
+        return to_stablehlo(self._resolve([inputs]), self._resolve([outputs]), chosen, self.precision)
 
     # Saving and copying
 

@@ -19,20 +19,20 @@ from samediff.graph.nodes import Variable
 from samediff.ops.context import RandomSource
 
 
-def to_jax(
-    inputs: Sequence[Variable], outputs: Sequence[Variable], training: bool, precision: str
-) -> tuple[Callable[..., tuple[Array, ...]], dict[str, Array]]:
-    """`fn` and `params`, such that `fn(params, *arrays)` gives the outputs."""
-    # The caller chooses the platform and XLA's options, so only plain forms are safe.
-    program = Program(
-        rewritten(outputs, for_speed=False)[0],
-        training=training,
-        platform=None,
-        machine=Machine(None, precision),
-    )
-    positions = input_positions(inputs, program.placeholders)
+def exportable(outputs: Sequence[Variable], training: bool, precision: str) -> Program:
+    """The program for a caller who chooses the platform and XLA's options, so only plain forms are safe."""
+    plain, _ = rewritten(outputs, for_speed=False)
+    program = Program(plain, training=training, platform=None, machine=Machine(None, precision))
     for op in program.sizing_steps:
         raise GraphError(about(op, "The data decides a size here, which JAX's transforms do not allow."))
+    return program
+
+
+def pure_function(
+    inputs: Sequence[Variable], program: Program
+) -> tuple[Callable[..., tuple[Array, ...]], dict[str, Array]]:
+    """`fn` and `params`, such that `fn(params, *arrays)` gives the outputs."""
+    positions = input_positions(inputs, program.placeholders)
     _require_64_bits(program)
     trained = {variable.name: variable for variable in program.stored if variable.trainable}
     fixed = {variable: variable.value for variable in program.stored if not variable.trainable}

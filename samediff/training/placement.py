@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -95,11 +95,10 @@ class Spread(Placement):
             for part in trained[:2]
         )
         joint = jax.tree.map_with_path(by_key, (trained.tree_states, trained.pending))
-        written: list[Any]
         written, fixed = (
             [self._along(axes.get(v)) for v in part] for part in (step.program.written, step.fixed)
         )
-        return Carry(type(trained)(weights, states, *joint), written), fixed
+        return Carry(type(trained)(weights, states, *joint), cast(Any, written)), fixed
 
     def shardings(self, step: Step, arguments: Callable[[], tuple[Any, ...]]) -> dict[str, Any]:
         carry, batches, _, same, _, _ = arguments()
