@@ -36,7 +36,7 @@ class Attention(DifferentialFunction, register=False):
         earlier = jnp.tri(q.shape[1], k.shape[1], dtype=bool)[None, None] if self.causal else None
         if mask is None:
             return earlier
-        mask = _as_condition(mask, (len(q), heads, q.shape[1], k.shape[1]), ctx)
+        mask = _as_condition(mask, (q.shape[0], heads, q.shape[1], k.shape[1]), ctx)
         return mask if earlier is None else mask & earlier
 
     def attend(self, q: Array, k: Array, v: Array, visible: Array | None) -> Array:
@@ -89,7 +89,7 @@ class DotProductAttention(Attention):
     def forward(self, q: Array, k: Array, v: Array, mask: Array | None, *, ctx: Context) -> Array:
         if not q.ndim == k.ndim == v.ndim == 4:
             raise ShapeError("q, k and v must have the four axes [batch, time, heads, features].")
-        if k.shape[:3] != v.shape[:3] or (len(q), q.shape[3]) != (len(k), k.shape[3]):
+        if k.shape[:3] != v.shape[:3] or (q.shape[0], q.shape[3]) != (k.shape[0], k.shape[3]):
             raise ShapeError("k must match q in batch and features, and v in all but features.")
         return self.attend(q, k, v, self.visible(q, k, q.shape[2], mask, ctx))
 
@@ -121,7 +121,7 @@ class MultiHeadDotProductAttention(Attention):
     def forward(self, *inputs: Any, ctx: Context) -> Array:
         q, k, v, q_weights, k_weights, v_weights, out_weights, mask, q_bias, v_bias, out_bias = inputs
         require_count("heads", self.heads)
-        if not q.ndim == k.ndim == v.ndim == 3 or k.shape[:2] != v.shape[:2] or len(q) != len(k):
+        if not q.ndim == k.ndim == v.ndim == 3 or k.shape[:2] != v.shape[:2] or q.shape[0] != k.shape[0]:
             raise ShapeError(
                 "q, k and v must be [batch, time, features], with one batch size, and one time for k and v."
             )

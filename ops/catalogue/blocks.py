@@ -94,7 +94,7 @@ class SpaceToDepth(DepthMove):
         return batch, rows, columns, _times(channels, down * across)
 
     def move(self, image: Array, sizes: Shape, down: int, across: int) -> Array:
-        blocks = image.reshape(len(image), sizes[1], down, sizes[2], across, image.shape[3])
+        blocks = image.reshape(image.shape[0], sizes[1], down, sizes[2], across, image.shape[3])
         return blocks.transpose(
             0, 1, 3, *((5, 2, 4) if self.channel_order == "pytorch" else (2, 4, 5))
         ).reshape(sizes)
@@ -141,7 +141,7 @@ class SpaceToBatch(BlockMove):
 
     def move(self, image: Array, sizes: Shape, down: int, across: int) -> Array:
         padded = jnp.pad(image, [(0, 0), *edge_pairs("padding", self.padding, 2), (0, 0)])
-        blocks = padded.reshape(len(image), sizes[1], down, sizes[2], across, sizes[3])
+        blocks = padded.reshape(image.shape[0], sizes[1], down, sizes[2], across, sizes[3])
         return blocks.transpose(2, 4, 0, 1, 3, 5).reshape(sizes)
 
 

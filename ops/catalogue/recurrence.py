@@ -1,5 +1,6 @@
 """What the recurrent ops share: the checks of their arrays' shapes, and the loop over time."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
@@ -47,7 +48,7 @@ class Recurrent(DifferentialFunction[Out], register=False):
             axes = f"2, {layout}" if both else layout
             expected = [sizes[axis] for axis in axes.split(", ")]
             if arrays[name] is not None and (found := list(arrays[name].shape)) != expected:
-                repair = " It seems to be transposed." if sorted(found) == sorted(expected) else ""
+                repair = " It seems to be transposed." if Counter(found) == Counter(expected) else ""
                 if both and found == expected[1:]:
                     repair = " Stack one for each direction."
                 raise ShapeError(
@@ -75,7 +76,7 @@ class Cell(Recurrent[Out], register=False):
         x, state = inputs[:2]
         if x.ndim != 2 or state.ndim != 2:
             raise ShapeError("A cell takes one step: x must be [batch, in], and each state [batch, n].")
-        self.check_layouts(self.named(inputs), len(x), state.shape[1])
+        self.check_layouts(self.named(inputs), x.shape[0], state.shape[1])
         return inputs
 
     def output_shapes(self, x: Shape) -> Sequence[Shape]:

@@ -12,6 +12,7 @@ from jax import Array
 
 from samediff.compiler.recomputing import Recomputation
 from samediff.compiler.scopes import scope_name
+from samediff.compiler.symbols import as_traced, run_on_symbols
 from samediff.core import xla
 from samediff.core.errors import RangeError, ShapeError
 from samediff.core.types import NDArray, TensorType, is_wide
@@ -25,6 +26,7 @@ from samediff.ops import DifferentialFunction
 from samediff.ops.backward import Backward, Wrapper
 from samediff.ops.context import UNUSED_WORDS, Check, Context, RandomSource
 from samediff.ops.invocation import Arrays, Invocation, Pullback
+from samediff.ops.operands import Kind
 from samediff.ops.own_rule import run_with_own_rule
 
 
@@ -142,7 +144,7 @@ class Program:
                     writers[target], result.stores[target] = op, value.astype(target.type.dtype)
             values.update(zip(op.outputs, outputs, strict=True))
             result.checks += [(op, check) for check in ctx.effects.checks]
-        result.outputs = [jnp.asarray(values[variable]) for variable in self.outputs]
+        result.outputs = [jnp.asarray(as_traced(values[v], v.type.dtype)) for v in self.outputs]
         return result
 
     def _recomputation(
@@ -170,6 +172,11 @@ class Program:
         ctx: Context,
         pullbacks: dict[SameDiffOp | None, Pullback],
     ) -> Arrays:
+        if ctx.exported:
+            if (sizes := run_on_symbols(op, inputs)) is not None:
+                return sizes
+            kinds = zip(inputs, op.inputs, op.op.input_kinds, strict=True)
+            inputs = [x if kind is Kind.STATIC else as_traced(x, v.type.dtype) for x, v, kind in kinds]
         if op in self._static_ops:
             with jax.ensure_compile_time_eval():
                 return Invocation(op.op, inputs, ctx).run()

@@ -8,6 +8,7 @@ from samediff.compiler.function import Function
 from samediff.compiler.lowering import Program
 from samediff.compiler.rewrites import rewritten
 from samediff.core.errors import FeedError
+from samediff.core.tracebacks import short_traceback
 from samediff.core.types import NDArray
 from samediff.graph.graph import Graph
 from samediff.graph.nodes import Handle, Variable, VariableType
@@ -88,6 +89,7 @@ class CompiledFunction:
         self._session, self._handles, self._training = session, (inputs, outputs), training
         self._prepare()
 
+    @short_traceback
     def __call__(self, *arrays: Any) -> tuple[NDArray, ...]:
         session = self._session
         if self._prepared_for != session.version():
