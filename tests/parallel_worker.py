@@ -29,8 +29,12 @@ def model(**options):
 
 def train(sd, data=DATA, **options):
     """All that a run gives, as a dict of arrays."""
-    history = sd.fit(data, 3, 16, validation=DATA, metrics=[Evaluation("y", "head")], progress=False, **options)
-    stored = {name: v.value for name, v in sd.variables.items() if v.variable_type in ("variable", "constant")}
+    history = sd.fit(
+        data, 3, 16, validation=DATA, metrics=[Evaluation("y", "head")], progress=False, **options
+    )
+    stored = {
+        name: v.value for name, v in sd.variables.items() if v.variable_type in ("variable", "constant")
+    }
     return stored | history.series()
 
 
@@ -43,11 +47,19 @@ def on_four_devices(folder):
     for name, parallel in [("data", True), ("sharded", sharded())]:
         sd = model()
         np.savez(folder / name, **train(sd, parallel=parallel))
-        np.testing.assert_allclose(sd.predict(DATA, "head", parallel=parallel)["head"], sd["head"].eval(DATA), atol=1e-5)
-        loops = [each for each in sd._session._cache.values() if hasattr(each, "compiled") and each.step.trains]
+        np.testing.assert_allclose(
+            sd.predict(DATA, "head", parallel=parallel)["head"], sd["head"].eval(DATA), atol=1e-5
+        )
+        loops = [
+            each for each in sd._session._cache.values() if hasattr(each, "compiled") and each.step.trains
+        ]
         assert len(loops) == 2
         assert all("all-reduce" in each.compiled.as_text() for each in loops)
-        parts = {x.shard_shape((64, 8)) for x in jax.tree.leaves(loops[0].compiled.input_shardings[0][0]) if len(x.spec) == 2}
+        parts = {
+            x.shard_shape((64, 8))
+            for x in jax.tree.leaves(loops[0].compiled.input_shardings[0][0])
+            if len(x.spec) == 2
+        }
         assert parts == ({(64, 2)} if name == "sharded" else set())
     try:
         train(sd, DATA | {"y": np.full(55, 3)}, parallel=True)
@@ -75,7 +87,9 @@ class Killed(Listener):
 
 def on_two_hosts(folder, port, host, fate):
     jax.config.update("jax_num_cpu_devices", 2)
-    jax.distributed.initialize(f"127.0.0.1:{port}", 2, int(host), coordinator_bind_address=f"127.0.0.1:{port}")
+    jax.distributed.initialize(
+        f"127.0.0.1:{port}", 2, int(host), coordinator_bind_address=f"127.0.0.1:{port}"
+    )
     checkpoint = Checkpoint(folder, every_steps=2)
     sd = SameDiff.load(checkpoint.latest()) if checkpoint.latest() else model()
     if fate == "killed":

@@ -11,6 +11,7 @@ from test_ops import FULL, Built, each, is_differentiable
 from test_training import DATA, classifier, fit
 
 from samediff import ArgumentError, SameDiff, UnsupportedError
+from samediff.autograd import jacobian, per_example_gradients
 from samediff.compiler.lowering import Program
 from samediff.compiler.rewrites import rewritten
 from samediff.core import xla
@@ -42,7 +43,11 @@ def test_a_device_is_chosen_by_name_and_a_missing_one_is_explained():
 @pytest.mark.parametrize("platform", ACCELERATORS)
 @pytest.mark.parametrize(
     ("precision", "words"),
-    [("float32", "[HIGHEST, HIGHEST]"), ("tf32", "[HIGH, HIGH]"), ("bfloat16", "(tensor<?x4xbf16>, tensor<4x4xbf16>)")],
+    [
+        ("float32", "[HIGHEST, HIGHEST]"),
+        ("tf32", "[HIGH, HIGH]"),
+        ("bfloat16", "(tensor<?x4xbf16>, tensor<4x4xbf16>)"),
+    ],
 )
 def test_products_are_as_fine_as_was_asked_for(platform, precision, words, tmp_path):
     sd = SameDiff(precision=precision)
@@ -115,14 +120,42 @@ def test_each_benchmark_model_is_lowered_for_accelerators(name, monkeypatch):
     np.testing.assert_allclose(exported.call(*few.values())[0], loss.eval(few), rtol=1e-4)
 
     for platform, precision in [("cuda", "float32"), ("tpu", "bfloat16")]:
-        monkeypatch.setattr(xla, "default_platform", lambda platform=platform: platform.replace("cuda", "gpu"))
+        monkeypatch.setattr(
+            xla, "default_platform", lambda platform=platform: platform.replace("cuda", "gpu")
+        )
         sd.precision = precision
         step = training_step(sd._session, sd.training_config)
-        steps = Steps(step, one_batch(feeds, sd._graph, step.program, ()).signature(step.program), Placement(), 4)
+        steps = Steps(
+            step, one_batch(feeds, sd._graph, step.program, ()).signature(step.program), Placement(), 4
+        )
         with step.program.tracing():
-            text = jax.export.export(steps.jitted(), platforms=[platform])(*steps.abstract_arguments()).mlir_module()
+            text = jax.export.export(steps.jitted(), platforms=[platform])(
+                *steps.abstract_arguments()
+            ).mlir_module()
         assert "stablehlo.while" in text
         assert ("bf16" in text) == (precision == "bfloat16" and name != "embedding")
+
+
+def lowers(outputs, feeds, platform):
+    """Whether the program that an accelerator would get can be lowered for it."""
+    program = Program(rewritten([v.node for v in outputs], for_speed=True)[0], training=True, platform="gpu")
+    given = {v: v.value for v in program.stored}
+    given |= {v: feeds[v.name].astype(v.type.dtype) for v in program.placeholders}
+    given = program.with_sizes(given, UNUSED_WORDS)  # they are found on the host
+    traced = [variable for variable in given if variable not in program.static]
+
+    def run(arrays, words):
+        values = given | dict(zip(traced, arrays, strict=True))
+        result = program.run(values, RandomSource(words), prints=True)
+        return result.outputs, result.passed()
+
+    try:
+        with program.tracing():
+            jax.export.export(jax.jit(run), platforms=[platform])([given[v] for v in traced], UNUSED_WORDS)
+    except (NotImplementedError, ValueError) as error:
+        print(error)
+        return False
+    return True
 
 
 @pytest.mark.slow
@@ -130,24 +163,29 @@ def test_each_benchmark_model_is_lowered_for_accelerators(name, monkeypatch):
 def test_each_op_and_its_gradient_are_lowered_for_accelerators(case):
     built = Built(case, "float32")
     outputs = [*built.outputs, *(built.add_gradients() if is_differentiable(case) else ())]
-    program = Program(rewritten([v.node for v in outputs], for_speed=True)[0], training=True, platform="gpu")
-    given = {v: v.value for v in program.stored}
-    given |= {v: built.feeds[v.name].astype(v.type.dtype) for v in program.placeholders}
-    given = program.with_sizes(given, UNUSED_WORDS)  # they are found on the host
-    traced = [variable for variable in given if variable not in program.static]
-
-    def run(arrays, words):
-        result = program.run(given | dict(zip(traced, arrays, strict=True)), RandomSource(words))
-        return result.outputs, result.passed()
-
-    def lower(platform):
-        with program.tracing():
-            return jax.export.export(function, platforms=[platform])([given[v] for v in traced], UNUSED_WORDS)
-
-    function = jax.jit(run)
     for platform in ACCELERATORS:
-        if (case.op, platform) in NOT_LOWERED:
-            with pytest.raises((NotImplementedError, ValueError)):
-                lower(platform)
-        else:
-            assert len(lower(platform).out_avals) == len(outputs) + 1
+        assert lowers(outputs, built.feeds, platform) == ((case.op, platform) not in NOT_LOWERED)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("platform", ACCELERATORS)
+def test_the_ops_that_have_no_case_are_lowered_too(sd, platform):
+    x, draw = sd.placeholder("x", (None, 3)), sd.random
+    w, feeds = sd.var("w", np.ones(3, "float32")), {"x": np.ones((2, 3))}
+    outputs = [
+        *(
+            getattr(draw, name)(shape=(3,))
+            for name in ["uniform", "normal", "log_normal", "normal_truncated", "exponential"]
+        ),
+        sd.layers.batch_norm(x),
+        sd.assign(sd.constant("total", 0.0), sd.stop_gradient(x).sum()),
+        sd.assert_that(x.sum() > 0),
+        sd.if_cond(x.sum() > 0, lambda: x * w, lambda: x),
+        *sd.scan(lambda state, row: (state * row, state), w, x),
+        *sd.while_loop(lambda v: v.sum() < 9, lambda v: (v * 2,), (w,), max_iterations=4),
+        sd.where(x > 0, sd.math.sqrt(x * w).sum(0), 0),
+    ]
+    loss = sum(output.sum() for output in outputs if output.dtype == "float32")
+    outputs += [sd.grad(loss, w), jacobian(sd, x * w, w), per_example_gradients(sd, (x * w).sum(1), w)]
+    assert lowers(jax.tree.leaves(outputs), feeds, platform)
+    assert not lowers([sd.print(x)], feeds, platform)

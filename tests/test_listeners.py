@@ -38,7 +38,15 @@ def walker(sd):
 
 
 def walk(sd, epochs, *listeners, steps=1, **options):
-    return fit(sd, {"x": np.ones(steps)}, epochs=epochs, batch_size=1, validation={"x": [0]}, listeners=listeners, **options)
+    return fit(
+        sd,
+        {"x": np.ones(steps)},
+        epochs=epochs,
+        batch_size=1,
+        validation={"x": [0]},
+        listeners=listeners,
+        **options,
+    )
 
 
 def test_events_come_in_order_and_see_the_current_model(walker):
@@ -48,7 +56,12 @@ def test_events_come_in_order_and_see_the_current_model(walker):
         return lambda self, at, *rest: seen.append((event, at.epoch, at.step, float(at.sd["w"].value), *rest))
 
     settings = {"every": 2, "activations": ["w"], "gradients": ["w"]}
-    walk(walker, 1, type("Noting", (Listener,), {event: noting(event) for event in EVENTS} | settings)(), steps=2)
+    walk(
+        walker,
+        1,
+        type("Noting", (Listener,), {event: noting(event) for event in EVENTS} | settings)(),
+        steps=2,
+    )
     assert seen == [
         ("operation_start", 0, 0, 0),
         ("epoch_start", 1, 0, 0),
@@ -76,7 +89,10 @@ def test_watching_shows_the_real_step_and_changes_nothing():
     watched, plain, recorder = classifier(), classifier(), Recorder("body", "head/bias", every=5)
     assert fit(watched, epochs=2, listeners=[Checking(), recorder]) == fit(plain, epochs=2)
     assert stored(watched) == stored(plain)
-    assert {step: array.shape for step, array in recorder.recorded_activations["body"].items()} == {5: (8, 8), 10: (8, 8)}
+    assert {step: array.shape for step, array in recorder.recorded_activations["body"].items()} == {
+        5: (8, 8),
+        10: (8, 8),
+    }
     assert list(recorder.recorded_gradients["head/bias"]) == [5, 10]
 
 
@@ -123,7 +139,9 @@ def test_early_stopping_restores_the_best_also_after_a_failure_or_a_resume(walke
 
 def test_checkpoints_keep_the_last_and_the_best_and_spare_other_runs(walker, tmp_path):
     def weights():
-        return [(path.name.split("-")[0], SameDiff.load(path)["w"].value) for path in sorted(tmp_path.iterdir())]
+        return [
+            (path.name.split("-")[0], SameDiff.load(path)["w"].value) for path in sorted(tmp_path.iterdir())
+        ]
 
     checkpoint = Checkpoint(tmp_path, keep_last=2, keep_best=True)
     assert checkpoint.latest() is None
@@ -142,9 +160,14 @@ def test_tensorboard_logs(walker, tmp_path):
     while data:  # a record is a length, its checksum, an event and its checksum
         (length,) = struct.unpack("<Q", data[:8])
         event, data = Event.FromString(data[12 : 12 + length]), data[16 + length :]
-        found |= {(v.tag, event.step, v.histo.sum if v.HasField("histo") else v.simple_value) for v in event.summary.value}
+        found |= {
+            (v.tag, event.step, v.histo.sum if v.HasField("histo") else v.simple_value)
+            for v in event.summary.value
+        }
     losses = {("epoch/loss", 1, -0.5), ("epoch/loss", 2, -2.5), ("step/loss", 3, -2)}
-    assert found == losses | {("epoch/validation_loss", epoch, 1) for epoch in (1, 2)} | {("gradients/w", 4, -1)}
+    assert found == losses | {("epoch/validation_loss", epoch, 1) for epoch in (1, 2)} | {
+        ("gradients/w", 4, -1)
+    }
 
 
 @pytest.mark.parametrize("form", ["arrays", "iterable"])

@@ -10,7 +10,7 @@ from sklearn import metrics
 from test_training import DATA, X, Y, classifier, fit, stored
 
 from samediff import ArgumentError, DTypeError, FeedError, RangeError, ShapeError, TrainingConfig
-from samediff.training import ROC, Evaluation, Sgd
+from samediff.training import ROC, Evaluation, EvaluationBinary, Sgd
 
 STARTS = range(0, 50, 8)
 
@@ -44,7 +44,10 @@ def test_every_form_of_data_gives_the_same_result(tmp_path):
         DATA,
         (X, Y),
         {"x": frame[[0, 1, 2]], "y": frame["label"]},
-        {"x": mapped(tmp_path / "x.npy", np.asfortranarray(X)), "y": mapped(tmp_path / "y.npy", Y.astype("int32"))},
+        {
+            "x": mapped(tmp_path / "x.npy", np.asfortranarray(X)),
+            "y": mapped(tmp_path / "y.npy", Y.astype("int32")),
+        },
         list(batches()),
         batches,
         lambda epoch: batches(),
@@ -146,8 +149,19 @@ def test_no_result_depends_on_the_batch_size():
         np.testing.assert_allclose(sd.predict(data, "head", batch_size=batch_size)["head"], logits, atol=1e-6)
         classes, curves = sd.evaluate(data, Evaluation("y", "head"), ROC("y", "head"), batch_size=batch_size)
         assert classes.accuracy == metrics.accuracy_score(Y, logits.argmax(1))
-        assert curves.scores()["auc"] == pytest.approx(metrics.roc_auc_score(Y, probabilities, multi_class="ovr"))
+        assert curves.scores()["auc"] == pytest.approx(
+            metrics.roc_auc_score(Y, probabilities, multi_class="ovr")
+        )
     assert stored(sd) == before
+
+
+def test_logits_are_taken_as_such_only_for_the_function_that_they_are_meant_for(sd):
+    x, y = sd.placeholder("x", (None, 3)), sd.placeholder("y", (None, 3))
+    sd.loss.sigmoid_cross_entropy(y, x)
+    data = {"x": X, "y": X > 0}
+    assert sd.evaluate(data, EvaluationBinary(y, x)).accuracy == 1
+    with pytest.raises(ValueError, match="logits"):
+        sd.evaluate(data, EvaluationBinary(y, sd.nn.log_softmax(x)))
 
 
 def test_predict_refuses_what_has_no_row_for_each_example(sd):

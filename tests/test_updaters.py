@@ -86,7 +86,9 @@ def test_adabelief_follows_its_paper():
         for n, grad in enumerate(gradients(*weights)):
             m[n] = 0.9 * m[n] + 0.1 * grad
             s[n] = 0.999 * s[n] + 0.001 * (grad - m[n]) ** 2 + 1e-3
-            weights[n] = weights[n] - 0.05 * m[n] / (1 - 0.9**step) / (np.sqrt(s[n] / (1 - 0.999**step)) + 1e-3)
+            weights[n] = weights[n] - 0.05 * m[n] / (1 - 0.9**step) / (
+                np.sqrt(s[n] / (1 - 0.999**step)) + 1e-3
+            )
     check(sd, *weights)
 
 
@@ -137,8 +139,14 @@ def shrunk(arrays, limit):
 @pytest.mark.parametrize(
     ("settings", "directions"),
     [
-        ({"l1": 0.3, "l2": 0.2}, lambda ws, gs: [g + 0.3 * np.sign(w) + 0.2 * w for w, g in zip(ws, gs, strict=True)]),
-        ({"clip_value": 0.4, "clip_norm": 0.7}, lambda ws, gs: shrunk([np.clip(g, -0.4, 0.4) for g in gs], 0.7)),
+        (
+            {"l1": 0.3, "l2": 0.2},
+            lambda ws, gs: [g + 0.3 * np.sign(w) + 0.2 * w for w, g in zip(ws, gs, strict=True)],
+        ),
+        (
+            {"clip_value": 0.4, "clip_norm": 0.7},
+            lambda ws, gs: shrunk([np.clip(g, -0.4, 0.4) for g in gs], 0.7),
+        ),
         ({"clip_variable_norm": 0.5}, lambda ws, gs: [shrunk([g], 0.5)[0] for g in gs]),
         ({"maximize": True, "l2": 0.2}, lambda ws, gs: [0.2 * w - g for w, g in zip(ws, gs, strict=True)]),
         (
@@ -153,7 +161,9 @@ def test_settings_follow_their_formulas(settings, directions, dtype, rtol):
     fit(sd, DATA, epochs=5, batch_size=20)
 
     def step(i, w, b, *grads):
-        return [old - 0.1 * direction for old, direction in zip((w, b), directions((w, b), grads), strict=True)]
+        return [
+            old - 0.1 * direction for old, direction in zip((w, b), directions((w, b), grads), strict=True)
+        ]
 
     check(sd, *descend(step), rtol)
 
@@ -215,7 +225,9 @@ def test_a_transformation_that_makes_a_nan_changes_nothing():
 def test_train_step_equals_fit():
     by_fit, by_step = classifier(), classifier()
     data = {"x": X, "y": np.arange(20) % 4}
-    assert fit(by_fit, data, epochs=3, batch_size=20, shuffle=False).loss == pytest.approx([by_step.train_step(data) for _ in range(3)])
+    assert fit(by_fit, data, epochs=3, batch_size=20, shuffle=False).loss == pytest.approx(
+        [by_step.train_step(data) for _ in range(3)]
+    )
     assert stored(by_fit) == stored(by_step)
 
 

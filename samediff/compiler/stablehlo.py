@@ -21,7 +21,10 @@ def to_stablehlo(
     program, scope = exportable(outputs, False, precision), jax.export.SymbolicScope()
     # Unknown sizes on the same axis share a symbol, as those of tokens and their mask must.
     shapes = [
-        ", ".join(str(size) if size is not None else f"size{axis}" if axis else "batch" for axis, size in enumerate(v.type.shape))
+        ", ".join(
+            str(size) if size is not None else f"size{axis}" if axis else "batch"
+            for axis, size in enumerate(v.type.shape)
+        )
         for v in inputs
     ]
     types = [
@@ -31,7 +34,13 @@ def to_stablehlo(
     with jax.enable_x64(bool(program.wide) or any(each.dtype.itemsize == 8 for each in types)):
         fn, weights = pure_function(inputs, program)
         try:
-            return jax.export.export(jax.jit(lambda *arrays: fn(weights, *arrays)), platforms=platforms)(*types)
+            return jax.export.export(jax.jit(lambda *arrays: fn(weights, *arrays)), platforms=platforms)(
+                *types
+            )
         except (SameDiffError, NotImplementedError, ValueError) as error:
-            hint = " If an unknown size is the cause, give the placeholders fixed sizes." * any(None in v.type.shape for v in inputs)
-            raise UnsupportedError(f"The graph cannot be exported for {', '.join(platforms)}.{hint}\n{error}") from error
+            hint = " If an unknown size is the cause, give the placeholders fixed sizes." * any(
+                None in v.type.shape for v in inputs
+            )
+            raise UnsupportedError(
+                f"The graph cannot be exported for {', '.join(platforms)}.{hint}\n{error}"
+            ) from error

@@ -42,10 +42,16 @@ def as_traced(value: Any, dtype: DType) -> Any:
 def run_on_symbols(op: SameDiffOp, inputs: Sequence[Any]) -> tuple[Any, ...] | None:
     """The outputs of an op that reads or rearranges symbolic sizes, or None for any other."""
     name = op.op.op_name
-    if name in ("shape", "size", "size_at") and any(map(jax.export.is_symbolic_dim, shape := inputs[0].shape)):
+    if name in ("shape", "size", "size_at") and any(
+        map(jax.export.is_symbolic_dim, shape := inputs[0].shape)
+    ):
         sizes = np.fromiter(shape, object)
         axis = op.op.field_values().get("axis")
-        return (_plain_if_possible(sizes if name == "shape" else sizes.prod() if axis is None else sizes[axis], op),)
+        return (
+            _plain_if_possible(
+                sizes if name == "shape" else sizes.prod() if axis is None else sizes[axis], op
+            ),
+        )
     if not any(map(holds_symbols, inputs)) or any(isinstance(value, jax.core.Tracer) for value in inputs):
         return None
     if name in _ARITHMETIC and op.outputs[0].type.dtype in INTEGERS:
@@ -59,19 +65,27 @@ def _moved(op: SameDiffOp, inputs: Sequence[Any]) -> tuple[Any, ...] | None:
     numbered = list(inputs)
     for number, (value, kind) in enumerate(zip(inputs, op.op.input_kinds, strict=True)):
         if kind not in (Kind.STATIC, Kind.INDEX):
-            numbered[number] = len(elements) + np.arange(np.size(value), dtype=np.int32).reshape(np.shape(value))
+            numbered[number] = len(elements) + np.arange(np.size(value), dtype=np.int32).reshape(
+                np.shape(value)
+            )
             elements += np.ravel(np.asarray(value)).tolist()
         elif holds_symbols(value):
             return None
     ctx = Context()
     with jax.ensure_compile_time_eval():
         positions = Invocation(op.op, numbered, ctx).run()
-    if op.op.field_values().get("mode", "error") != "error" or not all(check.passed for check in ctx.effects.checks):
+    if op.op.field_values().get("mode", "error") != "error" or not all(
+        check.passed for check in ctx.effects.checks
+    ):
         return None
-    return tuple(_plain_if_possible(np.fromiter(elements, object)[np.asarray(each)], op) for each in positions)
+    return tuple(
+        _plain_if_possible(np.fromiter(elements, object)[np.asarray(each)], op) for each in positions
+    )
 
 
 def _plain_if_possible(sizes: Any, op: SameDiffOp) -> Any:
     array = np.empty(np.shape(sizes), object)
     array[...] = sizes
-    return array if any(map(jax.export.is_symbolic_dim, array.flat)) else array.astype(op.outputs[0].type.dtype)
+    return (
+        array if any(map(jax.export.is_symbolic_dim, array.flat)) else array.astype(op.outputs[0].type.dtype)
+    )

@@ -5,11 +5,11 @@ from typing import Any
 
 from samediff.core.errors import ArgumentError, DTypeError, ShapeError
 from samediff.core.types import NDArray
-from samediff.evaluation import Evaluator
+from samediff.evaluation import EvaluationBinary, Evaluator, ROCBinary
 from samediff.graph.graph import Graph
 from samediff.graph.nodes import Variable
 from samediff.ops.catalogue.activations import LogSoftmax, Sigmoid, Softmax
-from samediff.ops.catalogue.cross_entropies import CrossEntropy
+from samediff.ops.catalogue.cross_entropies import CrossEntropy, SigmoidCrossEntropy, SoftmaxCrossEntropy
 from samediff.ops.catalogue.unary import Identity
 from samediff.training.objective import Objective
 
@@ -32,7 +32,7 @@ class Tally:
             names = filter(None, [metric.labels, metric.predictions, metric.weights])
             self._read.append(list(map(graph.resolve, names)))
             self.evaluators.append(metric.empty())
-            if (logits := _are_logits(graph, self._read[-1][1])) is not None:
+            if (logits := _are_logits(graph, self._read[-1][1], metric)) is not None:
                 self.evaluators[-1].assume(logits)
         # What a step must give besides its losses.
         self.outputs = tuple(dict.fromkeys(variable for variables in self._read for variable in variables))
@@ -91,15 +91,18 @@ def as_rows(variable: Variable, stacked: NDArray) -> NDArray:
     return stacked.reshape(len(stacked) * stacked.shape[1], *stacked.shape[2:])
 
 
-def _are_logits(graph: Graph, predictions: Variable) -> bool | None:
+def _are_logits(graph: Graph, predictions: Variable, metric: Evaluator) -> bool | None:
     """What the graph says about predictions: by the op that makes them, or by one that reads them."""
     while predictions.producer and type(predictions.producer.op) is Identity:
         predictions = predictions.producer.inputs[0]
     maker = predictions.producer.op if predictions.producer else None
-    if isinstance(maker, Softmax | Sigmoid | LogSoftmax):
-        return isinstance(maker, LogSoftmax)
-    for op in graph.ops():
-        reads_logits = op.inputs[1:2] if isinstance(op.op, CrossEntropy) else op.inputs[:1]
-        if isinstance(op.op, CrossEntropy | Softmax | Sigmoid | LogSoftmax) and predictions in reads_logits:
-            return True
-    return None
+    if isinstance(maker, Softmax | Sigmoid):
+        return False
+    readers = [op.op for op in graph.ops() if predictions in op.inputs[isinstance(op.op, CrossEntropy) :][:1]]
+    # The evaluator will take a sigmoid or a softmax of logits, which must be the one that they are meant for.
+    shape = predictions.type.shape
+    is_single = metric.axis is None or len(shape) < 2 or shape[metric.axis % len(shape)] == 1
+    if is_single or isinstance(metric, EvaluationBinary | ROCBinary):
+        return any(isinstance(op, Sigmoid | SigmoidCrossEntropy) for op in readers) or None
+    is_read = any(isinstance(op, Softmax | LogSoftmax | SoftmaxCrossEntropy) for op in readers)
+    return is_read or isinstance(maker, LogSoftmax) or None
