@@ -26,7 +26,15 @@ from workloads.in_samediff import MODELS, dense_layers
 rng = np.random.default_rng(0)
 # Some of their cases have settings that ONNX lacks.
 PARTLY_EXPORTED = {"cosine_distance", "euclidean_distance", "image_resize", "left_shift", "right_shift"}
-PARTLY_EXPORTED |= {"lstm_layer", "sort", "top_k"}
+PARTLY_EXPORTED |= {
+    "grid_sample",
+    "lstm_layer",
+    "max_pool_with_argmax",
+    "resample",
+    "sparse_softmax_cross_entropy",
+    "sort",
+    "top_k",
+}
 
 
 def normal(*shape):

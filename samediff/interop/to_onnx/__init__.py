@@ -10,12 +10,14 @@ from samediff.graph.walk import ancestors, sources
 from samediff.interop.to_onnx import (  # noqa: F401
     control_flow,
     elementwise,
-    images,
     indexing,
     networks,
     recurrent,
     reductions,
+    resizing,
     shapes,
+    signal,
+    windows,
 )
 from samediff.interop.to_onnx.exporter import Exporter
 from samediff.interop.to_onnx.files import write_model

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from samediff.core.types import BOOL, FLOATS, INT64
+from samediff.core.types import BOOL, FLOAT32, FLOATS, INT64
 from samediff.interop.mappings import Unsupported
 from samediff.interop.to_onnx.exporter import formulas, mapping
 from samediff.interop.to_onnx.shapes import FAR, flipped, moved
-from samediff.interop.to_onnx.writer import Value, Writer, fixed, product
+from samediff.interop.to_onnx.writer import Value, Writer, fixed
 from samediff.ops.catalogue.indexing import ARRAY, ELLIPSIS
 
 _ALL = (None, None, None)
@@ -130,10 +130,19 @@ def block(g: Writer, op: Any, x: Value, size: Any, begin_variables: Sequence[Val
     scatter_nd_add scatter_nd_sub scatter_nd_update
 """)
 def scatter(g: Writer, op: Any, x: Value, indices: Value, updates: Value) -> Value:
-    kind = op.op_name.rpartition("_")[2]
     coordinates = indices.astype(INT64) if "_nd_" in op.op_name else g.Unsqueeze(indices.astype(INT64), [-1])
+    return _scattered(g, x, coordinates, updates, op.op_name.rpartition("_")[2])
+
+
+@mapping("unsorted_segment_sum")
+def segment_sum(g: Writer, op: Any, data: Value, ids: Value, count: Any) -> Value:
+    zeros = g.Expand(np.zeros((), data.dtype), [count, *data.sizes(range(ids.ndim, data.ndim))])
+    return _scattered(g, zeros, g.Unsqueeze(never_negative(g, ids), [-1]), data, "add")
+
+
+def _scattered(g: Writer, x: Value, coordinates: Value, updates: Value, kind: str) -> Value:
     # ScatterND may treat repeated indices in any order, or at once. So each element gets its own index.
-    numbers = g.arange(product(x.sizes()))
+    numbers = g.arange(g.Size(x))
     places = g.GatherND(g.reshape(numbers, g.Shape(x)), coordinates)
     updates = g.Expand(-updates if kind == "sub" else updates, g.Shape(places))
     flat, places, updates = (g.Reshape(each, [-1]) for each in (x, places, updates))
@@ -149,3 +158,21 @@ def unique_positions(g: Writer, op: Any, x: Value) -> list[Value]:
         "Unique", x if x.dtype in FLOATS else x.astype(INT64), outputs=4, axis=op.axis
     )
     return [first, g.reshape(inverse, g.Shape(x)) if op.axis is None else inverse, counts]
+
+
+@mapping("non_max_suppression")
+def non_max_suppression(g: Writer, op: Any, boxes: Value, scores: Value) -> Value:
+    if scores.dtype != FLOAT32:
+        raise Unsupported("ONNX takes only float32")
+    limit = scores.size(0) if op.max_output_size is None else op.max_output_size
+    below = np.nextafter(
+        np.array([op.score_threshold], FLOAT32), -np.inf
+    )  # ONNX drops a score at the threshold
+    inputs = (
+        g.Unsqueeze(boxes, [0]),
+        g.Unsqueeze(scores, [0, 1]),
+        [limit],
+        np.array([op.iou_threshold], FLOAT32),
+    )
+    found = g.NonMaxSuppression(*inputs, below if op.score_threshold > -np.inf else None)
+    return g.Gather(found, np.int64(2), axis=1)

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from samediff.core.types import BOOL, FLOAT32, FLOAT64, FLOATS
+from samediff.interop.mappings import Unsupported
 from samediff.interop.to_onnx.exporter import formulas, mapping, one_to_one
+from samediff.interop.to_onnx.indexing import never_negative
 from samediff.interop.to_onnx.reductions import centred, count_true, over, reduce
 from samediff.interop.to_onnx.shapes import offsets, repeated, swapped
 from samediff.interop.to_onnx.writer import Value, Writer, fixed
@@ -147,3 +149,14 @@ def rotary_embedding(g: Writer, op: Any, x: Value, positions: Value | None) -> V
     cos, sin = g.Cos(angles), g.Sin(angles)
     turned = (g.Unsqueeze(part, [axis]) for part in (a * cos - b * sin, a * sin + b * cos))
     return g.reshape(g.Concat(*turned, axis=axis), g.Shape(x))
+
+
+@mapping("sparse_softmax_cross_entropy")
+def cross_entropy(g: Writer, op: Any, labels: Value, logits: Value, weights: Value | None) -> Value:
+    if weights or op.label_smoothing:
+        raise Unsupported("weights and label_smoothing")
+    chosen = g.GatherElements(g.LogSoftmax(logits), g.Unsqueeze(never_negative(g, labels), [-1]), axis=-1)
+    terms = -g.Squeeze(chosen, [-1])
+    if op.reduction == "none":
+        return terms
+    return reduce(g, "ReduceSum" if op.reduction == "sum" else "ReduceMean", terms, range(labels.ndim), False)

@@ -52,10 +52,13 @@ def variance(g: Writer, op: Any, x: Value) -> Value:
     return reduce(g, "ReduceSumSquare", centred(g, x, axes), axes, op.keepdims) / count.astype(x.dtype)
 
 
+def _or_one(g: Writer, divisor: Value) -> Value:
+    return g.Where(g.Equal(divisor, 0), 1, divisor)
+
+
 def _unit(g: Writer, op: Any, x: Value, ndim: int) -> Value:
     x = g.unsqueeze(x, range(ndim - x.ndim))
-    length = reduce(g, "ReduceL2", x, over(op.axis, x))
-    return x / g.Where(g.Equal(length, 0), 1, length)
+    return x / _or_one(g, reduce(g, "ReduceL2", x, over(op.axis, x)))
 
 
 def _distance(write: Callable[..., Value]) -> Callable[..., Value]:
@@ -117,3 +120,9 @@ def sort(g: Writer, op: Any, x: Value) -> Value:
     x, axis = (g.Reshape(x, [-1]), 0) if op.axis is None else (x, op.axis)
     values, indices = g.node("TopK", x, [x.size(axis)], outputs=2, axis=axis, largest=int(op.descending))
     return values if op.op_name == "sort" else indices
+
+
+@mapping("standardize")
+def standardize(g: Writer, op: Any, x: Value) -> Value:
+    rest = centred(g, x, over(op.axis, x))
+    return rest / _or_one(g, g.Sqrt(reduce(g, "ReduceMean", rest * rest, over(op.axis, x))))

@@ -188,3 +188,22 @@ def band(g: Writer, op: Any, x: Value) -> Value:
 @mapping("sequence_mask")
 def sequence_mask(g: Writer, op: Any, lengths: Value, max_len: Size) -> Value:
     return g.arange(max_len) < g.Unsqueeze(lengths.astype(INT64), [-1])
+
+
+@mapping("reverse_sequence")
+def reverse_sequence(g: Writer, op: Any, x: Value, lengths: Value) -> Value:
+    axes = op.batch_axis, op.seq_axis
+    out = g.ReverseSequence(
+        x.transposed(moved(x.ndim, axes, (0, 1))), lengths.astype(INT64), batch_axis=0, time_axis=1
+    )
+    return out.transposed(moved(x.ndim, (0, 1), axes))
+
+
+@mapping("meshgrid")
+def meshgrid(g: Writer, op: Any, inputs: Sequence[Value]) -> list[Value]:
+    axes = list(range(len(inputs)))
+    if op.indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    shape = [inputs[axis].size(0) for axis in axes]
+    spread = (g.unsqueeze(x, sorted(set(axes) - {axis})) for x, axis in zip(inputs, axes, strict=True))
+    return [g.Expand(x, shape) for x in spread]

@@ -1,4 +1,4 @@
-"""Mappings of convolutions, pooling and resizing. ONNX has its images channels first."""
+"""Mappings of convolutions, pooling and the other ops on images. ONNX has its images channels first."""
 
 import dataclasses
 import functools
@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from samediff.core.types import FLOAT32, FLOATS
 from samediff.interop.mappings import Unsupported
 from samediff.interop.to_onnx.exporter import Write, mapping
 from samediff.interop.to_onnx.networks import affine
 from samediff.interop.to_onnx.shapes import moved, repeated
-from samediff.interop.to_onnx.writer import Value, Writer, fixed
-from samediff.ops.catalogue.windows import Sweep, channel_axis, per_axis
+from samediff.interop.to_onnx.writer import Value, Writer, fixed, product
+from samediff.ops.catalogue.windows import Sweep, as_pair, channel_axis, per_axis, sweeps
 
 _ANY_SIZE = 1 << 12  # stands for an unknown size where the padding does not depend on it
 
@@ -58,6 +57,11 @@ def _has_moving_edges(op: Any, x: Value, axes: Sequence[Sweep]) -> bool:
     """Whether the padding depends on a size that is not known."""
     pairs = zip(x.shape[2:], axes, strict=True)
     return str(op.padding).lower() == "same" and any(size is None and axis.stride > 1 for size, axis in pairs)
+
+
+def _onnx_can_pad(op: Any, x: Value, axes: Sequence[Sweep]) -> bool:
+    """Whether the attributes of a pooling node can hold the padding."""
+    return not _has_moving_edges(op, x, axes) and all(max(a.before, a.after) < a.kernel for a in axes)
 
 
 def _padded(g: Writer, op: Any, x: Value, axes: Sequence[Sweep], value: float) -> Value:
@@ -108,7 +112,7 @@ def deconvolution(g: Writer, op: Any, x: Value, weights: Value, bias: Value | No
 @channels_first("max_pooling1d max_pooling2d max_pooling3d avg_pooling1d avg_pooling2d avg_pooling3d")
 def pooling(g: Writer, op: Any, x: Value) -> Value:
     axes, is_max = _sweeps(op, x), op.onnx_name() == "MaxPool"
-    if not _has_moving_edges(op, x, axes) and all(max(a.before, a.after) < a.kernel for a in axes):
+    if _onnx_can_pad(op, x, axes):
         if is_max:
             return g.MaxPool(x, **_window(axes))
         return g.AveragePool(x, count_include_pad=int(op.count_padding), **_window(axes))
@@ -150,37 +154,22 @@ def space_to_depth(g: Writer, op: Any, x: Value) -> Value:
     return g.reshape(blocks, [batch, channels * down * across, rows, columns])
 
 
-@mapping("image_resize resize_bilinear resize_bicubic")
-def resize(g: Writer, op: Any, x: Value, size: Any) -> Value:
-    method = getattr(op, "method", op.op_name.removeprefix("resize_"))
-    if method not in ("nearest", "bilinear", "bicubic"):
-        raise Unsupported(f"the method {method}")
-    if getattr(op, "preserve_aspect_ratio", False):
-        raise Unsupported("preserve_aspect_ratio")
-    sides = g.Expand(g.vector(size), [2])
-    if method == "nearest":  # in integers, since a runtime's rounding could pick the next pixel
-        for number, axis in enumerate((-3, -2)):
-            new = g.Gather(sides, np.int64(number))
-            x = g.Gather(x, (2 * g.arange(new) + 1) * x.size(axis) / (2 * new), axis=axis)
-        return x
-    centres = op.op_name == "image_resize" or op.samples_centres()
-    image = g.unsqueeze(x if x.dtype in FLOATS else x.astype(FLOAT32), range(4 - x.ndim))
-    batch, height, width, channels = image.sizes()
-    # As single planes, or ONNX Runtime would cancel the transposes and then refuse the layout.
-    planes = g.Resize(
-        g.reshape(image.transposed((0, 3, 1, 2)), [batch * channels, 1, height, width]),
-        None,
-        None,
-        g.Concat([batch * channels, 1], sides, axis=0),
-        mode=method.removeprefix("bi"),
-        coordinate_transformation_mode="half_pixel"
-        if centres
-        else "align_corners"
-        if op.align_corners
-        else "asymmetric",
-        antialias=int(getattr(op, "antialias", False)),
-        cubic_coeff_a=-0.5 if centres else -0.75,
-        exclude_outside=int(centres and (method == "bicubic" or getattr(op, "antialias", False))),
-    )
-    out = g.reshape(planes, g.Concat([batch, channels], sides, axis=0)).transposed((0, 2, 3, 1))
-    return out if x.ndim == 4 else g.Squeeze(out, [0])
+@channels_first("local_response_normalization")
+def local_response(g: Writer, op: Any, x: Value) -> Value:
+    size = 2 * op.radius + 1  # ONNX divides alpha by it
+    return g.LRN(x, size=size, alpha=float(op.alpha * size), beta=float(op.beta), bias=float(op.bias))
+
+
+@mapping("max_pool_with_argmax")
+def max_pool_with_argmax(g: Writer, op: Any, x: Value) -> list[Value]:
+    if op.data_format != "NCHW" or not _onnx_can_pad(op, x, _sweeps(op, x)):
+        raise Unsupported("channels last, or padding that MaxPool lacks")
+    return g.node("MaxPool", x, outputs=2, **_window(_sweeps(op, x)))
+
+
+@mapping("col2im")
+def col2im(g: Writer, op: Any, x: Value, size: Any) -> Value:
+    sides = as_pair("size", fixed(size, "the size"))
+    window = _window(sweeps(sides, fixed(x.shape[2:4], "the kernel"), op.stride, op.padding, op.dilation))
+    columns = g.reshape(x, [x.size(0), product(x.sizes([1, 2, 3])), product(x.sizes([4, 5]))])
+    return g.Col2Im(columns, sides, window.pop("kernel_shape"), **window)
