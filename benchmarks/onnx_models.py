@@ -1,6 +1,7 @@
 """Imported MiniLM and ResNet-18, beside ONNX Runtime for inference and PyTorch for a fine-tuning step."""
 
 import argparse
+import functools
 import os
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import onnxruntime
 import torch
 import torch_models
 from huggingface_hub import hf_hub_download
-from timing import Repeater, print_header, print_row, repeated, seconds_per_job
+from timing import Repeater, best_seconds, print_header, print_row, repeated
 
 from samediff import SameDiff, TrainingConfig
 from samediff.interop import import_onnx
@@ -91,8 +92,9 @@ def fine_tuning(path: Path, model: torch.nn.Module, feeds: Feeds) -> dict[str, R
     return {"ours": ours, "peer": repeated(peer)}
 
 
-def report(model: str, size: str, rivals: dict[str, Repeater], seconds: float) -> None:
-    ours, peer = seconds_per_job(rivals, seconds, rounds=4, pause=0.1).values()
+def report(model: str, size: str, rivals: dict[str, Repeater], count: int) -> None:
+    runs = {name: functools.partial(repeat, count) for name, repeat in rivals.items()}
+    ours, peer = (seconds / count for seconds in best_seconds(runs, rounds=5, pause=0.1).values())
     print_row(model, size, f"{ours * 1e3:.3g}", f"{peer * 1e3:.3g}", f"{peer / ours:.2f}x")
 
 
@@ -112,25 +114,23 @@ def main(folder: Path) -> None:
         minilm: lambda: torch_models.MiniLm(minilm),
         resnet: lambda: torch_models.folded(torch_models.resnet18()).to(memory_format=torch.channels_last),
     }
-    rows = [
-        ("MiniLM", "1x16", minilm, tokens(1, 16)),
-        ("MiniLM", "8x128", minilm, tokens(8, 128)),
-        ("ResNet-18", "1", resnet, images(1)),
-        ("ResNet-18", "16", resnet, images(16)),
+    rows = [  # with the numbers of predictions and of steps in a run
+        ("MiniLM", "1x16", minilm, tokens(1, 16), 200, 32),
+        ("MiniLM", "8x128", minilm, tokens(8, 128), 8, 3),
+        ("ResNet-18", "1", resnet, images(1), 40, 12),
+        ("ResNet-18", "16", resnet, images(16), 3, 2),
     ]
     print_header("Inference, ms", "Input", "samediff", "ONNX Runtime", "Speed-up")
-    for name, size, path, feeds in rows:
+    for name, size, path, feeds, calls, _ in rows:
         if wanted <= {"inference", name, size}:
-            report(name, size, inference(path, import_onnx(path), feeds), 0.4)
+            report(name, size, inference(path, import_onnx(path), feeds), calls)
     print_header("Fine-tuning step, ms", "Input", "samediff", "PyTorch", "Speed-up")
-    for name, size, path, feeds in rows:
+    for name, size, path, feeds, _, steps in rows:
         if wanted <= {"fine-tuning", name, size}:
-            report(name, size, fine_tuning(path, peers[path](), feeds), 1.5)
+            report(name, size, fine_tuning(path, peers[path](), feeds), steps)
     if wanted <= {"import"} and sys.platform == "linux":
         seconds, extra = map(float, subprocess.check_output([sys.executable, "-c", IMPORT, minilm]).split())
-        print(
-            f"\nMiniLM imports in {seconds:.1f} s and {extra / minilm.stat().st_size:.1f} times its file's size."
-        )
+        print(f"\nMiniLM imports in {seconds:.1f} s and {extra / minilm.stat().st_size:.1f} times its size.")
 
 
 if __name__ == "__main__":

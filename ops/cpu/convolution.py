@@ -26,6 +26,7 @@ from samediff.ops.catalogue.windows import (
     with_padding,
 )
 from samediff.ops.cpu.dense import dense
+from samediff.ops.cpu.dense import weights_gradient as matrix_gradient
 from samediff.ops.cpu.depthwise import depthwise
 from samediff.ops.cpu.sums import as_matrix, barrier, plus_vector
 from samediff.ops.tuning import on_cpu
@@ -50,8 +51,9 @@ class _CpuConvolution(GroupedConvolution, register=False):
         if self.groups > 1 and weights.shape[2] == 1:
             return depthwise(image, weights, axes)
         parts = zip(jnp.split(image, self.groups, 3), jnp.split(weights, self.groups, 3), strict=True)
-        if all(axis == _FLAT._replace(size=axis.size) for axis in axes):
-            return jnp.concatenate([dense(part, kernel[0, 0]) for part, kernel in parts], 3)
+        if all(axis.kernel == 1 and axis.before == axis.after == 0 for axis in axes):
+            visited = slice(None), *(axis.slices[0] for axis in axes)
+            return jnp.concatenate([dense(part[visited], kernel[0, 0]) for part, kernel in parts], 3)
         return jnp.concatenate([_convolve(part, kernel, axes) for part, kernel in parts], 3)
 
 
@@ -70,6 +72,40 @@ class CpuConv1D(_CpuConvolution, Conv1D, register=False):
 @on_cpu(_suits)
 class CpuConv2D(_CpuConvolution, Conv2D, register=False):
     pass
+
+
+class OutputsFirstConv2D(Conv2D, register=False):
+    """A convolution whose weights the compiler has found to be a transpose of [out, in, kH, kW]."""
+
+
+@on_cpu(_suits)
+class CpuOutputsFirstConv2D(_CpuConvolution, OutputsFirstConv2D, register=False):
+    def convolve(self, image: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
+        if self.groups > 1 or len(image) * math.prod(axis.steps for axis in axes) > weights.shape[3]:
+            return super().convolve(image, weights, axes)
+        # There are more weights than elements in all windows. So those move, and XLA cancels the transposes.
+        return _by_windows(image, weights.transpose(3, 2, 0, 1), tuple(axes))
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _by_windows(image: Array, weights: Array, axes: tuple[Sweep, ...]) -> Array:
+    """The convolution with weights [out, in, kH, kW], as one product that leaves them as they lie."""
+    return _by_windows_forward(image, weights, axes)[0]
+
+
+def _by_windows_forward(image: Array, weights: Array, axes: tuple[Sweep, ...]) -> tuple[Array, Any]:
+    windows = barrier(lax.collapse(jnp.stack(shifted_views(with_padding(image, 0, axes), axes), 4), 3))
+    return windows @ lax.collapse(weights, 1).T, (windows, weights)
+
+
+def _by_windows_backward(axes: tuple[Sweep, ...], saved: Any, grad: Array) -> tuple[Array, Array]:
+    (windows, weights), rows = saved, barrier(as_matrix(grad))
+    of_windows = (rows @ lax.collapse(weights, 1)).reshape(*grad.shape[:3], weights.shape[1], -1)
+    of_weights = barrier(rows.T) @ as_matrix(windows)
+    return _folded(lax.collapse(of_windows.mT, 3), axes), of_weights.reshape(weights.shape)
+
+
+_by_windows.defvjp(_by_windows_forward, _by_windows_backward)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
@@ -119,7 +155,7 @@ def weights_gradient(grad: Array, image: Array, axes: Sequence[Sweep]) -> Array:
     """Slide the gradient over the image, with the batch in the place of the channels."""
     if len(image) < _MIN_BATCH:  # that would leave the kernel too few channels
         patches = barrier(jnp.concatenate(shifted_views(with_padding(image, 0, axes), axes), 3))
-        found = barrier(barrier(as_matrix(grad).T) @ as_matrix(patches)).T
+        found = matrix_gradient(as_matrix(patches), as_matrix(grad))
         return found.reshape(axes[0].kernel, axes[1].kernel, image.shape[3], grad.shape[3])
     count, taps = _pixels_at_once(grad.shape[3], axes[1]), axes[1].kernel
     grad, axes = grad.reshape(*grad.shape[:2], -1, count * grad.shape[3]), _widened(axes, count)
@@ -155,10 +191,15 @@ def image_gradient(grad: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
 
 
 def _fold_patches(grad: Array, weights: Array, axes: Sequence[Sweep]) -> Array:
-    """Get the gradient of every window from one matmul, then add up the overlaps: rows, then columns."""
+    """Get the gradient of every window from one matmul."""
     outputs = grad.shape[3]
     patches = grad.reshape(-1, outputs) @ barrier(weights.reshape(-1, outputs).T)
-    folded = barrier(patches.reshape(*grad.shape[:3], -1))
+    return _folded(patches.reshape(*grad.shape[:3], -1), axes)
+
+
+def _folded(windows: Array, axes: Sequence[Sweep]) -> Array:
+    """Add up the overlaps of windows that lie along the channels: rows, then columns."""
+    folded = barrier(windows)
     for position, axis in enumerate(axes):
         folded = barrier(add_overlaps(jnp.split(folded, axis.kernel, axis=3), position, axis))
     return folded

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from samediff.compiler.rewrites import idioms, savings, stability  # noqa: F401
 from samediff.compiler.rewrites.engine import apply_rules
 from samediff.compiler.rewrites.layout import channels_last
+from samediff.compiler.rewrites.prepared import with_weights_in_place
 from samediff.compiler.rewrites.sharing import share_subexpressions
 from samediff.graph.nodes import Variable
 from samediff.graph.ordering import sequenced
@@ -26,4 +27,5 @@ def rewritten(
     # Also for stability, since a rule must see that exp(x) / exp(x).sum() has the same exp(x) twice.
     outputs, watched = follow(share_subexpressions(outputs, set(watched)))
     outputs, watched = follow(apply_rules(outputs, set(watched), for_speed))
-    return follow(channels_last(outputs, set(watched)) if for_speed else {})
+    outputs, watched = follow(channels_last(outputs, set(watched)) if for_speed else {})
+    return follow(with_weights_in_place(outputs) if for_speed and watched else {})

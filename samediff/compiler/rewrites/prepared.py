@@ -1,10 +1,7 @@
-"""Transposes a convolution's stored weights once, where a model keeps them in another layout.
-
-Only for programs that read each variable's `value` at each call, and take no gradient by it.
-"""
+"""Spares convolutions the transpose of weights that are stored in another layout, as those of ONNX are."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -17,8 +14,9 @@ from samediff.graph.building import copy_op
 from samediff.graph.nodes import SameDiffOp, Variable, VariableType
 from samediff.graph.patterns import rebuild
 from samediff.graph.walk import ancestors
-from samediff.ops.catalogue.convolution import Convolution
+from samediff.ops.catalogue.convolution import Conv2D, Convolution
 from samediff.ops.catalogue.shapes import Transpose
+from samediff.ops.cpu.convolution import OutputsFirstConv2D
 
 # By the identity of an array and the axes. All programs share an entry, and it goes when its array does.
 _TRANSPOSES: dict[tuple[int, Any], Array] = {}
@@ -48,19 +46,45 @@ class _Transposed(Variable):
 
 
 def with_prepared_weights(outputs: Sequence[Variable]) -> list[Variable]:
-    """What stands for `outputs` if no convolution transposes its weights at each call."""
+    """What stands for `outputs` if stored weights are transposed once, and not at each call.
 
-    def prepare(op: SameDiffOp, copy: SameDiffOp) -> Sequence[Variable]:
-        transpose = copy.operand("weights").producer if isinstance(op.op, Convolution) else None
-        if not transpose or type(transpose.op) is not Transpose or transpose.waits_for:
+    It is only for a program that reads each variable's `value` at each call, and takes no gradient.
+    """
+
+    def prepared_weights(conv: SameDiffOp, transpose: SameDiffOp) -> SameDiffOp | None:
+        if transpose.waits_for or not isinstance(transpose.inputs[0].value, Array):
+            return None
+        return copy_op(conv, {transpose.outputs[0]: _Transposed(transpose)})
+
+    current = _replace_convolutions(outputs, prepared_weights)
+    return [current.get(variable, variable) for variable in outputs]
+
+
+def with_weights_in_place(outputs: Sequence[Variable]) -> dict[Variable, Variable]:
+    """What stands for each variable, once convolutions know that their weights lie outputs first."""
+
+    def weights_in_place(conv: SameDiffOp, transpose: SameDiffOp) -> SameDiffOp | None:
+        if type(conv.op) is not Conv2D or transpose.op.field_values()["axes"] != (2, 3, 1, 0):
+            return None
+        return copy_op(conv, {}, OutputsFirstConv2D(**conv.op.field_values()))
+
+    return _replace_convolutions(outputs, weights_in_place)
+
+
+def _replace_convolutions(
+    outputs: Sequence[Variable], rule: Callable[[SameDiffOp, SameDiffOp], SameDiffOp | None]
+) -> dict[Variable, Variable]:
+    """Offer `rule` each convolution whose weights are a transpose, with that transpose."""
+
+    def replace(op: SameDiffOp, copy: SameDiffOp) -> Sequence[Variable]:
+        weights = copy.operand("weights").producer if isinstance(op.op, Convolution) else None
+        new = rule(copy, weights) if weights and type(weights.op) is Transpose else None
+        if new is None:
             return copy.outputs
-        if not isinstance(transpose.inputs[0].value, Array):
-            return copy.outputs
-        copy = copy_op(copy, {transpose.outputs[0]: _Transposed(transpose)})
-        copy.rewrites = ()
-        note(copy, "prepared_weights", [op, transpose])
-        return copy.outputs
+        new.waits_for, new.rewrites = (), ()
+        note(new, rule.__name__, [copy])
+        return new.outputs
 
     current: dict[Variable, Variable] = {}
-    rebuild(ancestors(outputs), current, prepare)
-    return [current.get(variable, variable) for variable in outputs]
+    rebuild(ancestors(outputs), current, replace)
+    return current
