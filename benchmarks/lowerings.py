@@ -1,5 +1,6 @@
 """Times each tuned lowering and rewrite against the plain form, forward and backward. Run nothing else."""
 
+import sys
 from collections.abc import Callable
 from importlib.metadata import version
 
@@ -23,15 +24,33 @@ def written_out_attention(sd: SameDiff, new: New) -> SDVariable:
     return sd.nn.softmax(q @ sd.swapaxes(k, -1, -2) / 32**0.5) @ v
 
 
+def exported_attention(sd: SameDiff, new: New) -> SDVariable:
+    q, k, v = new(8, 12, 128, 32), new(8, 12, 32, 128), new(8, 12, 128, 32)
+    return sd.nn.softmax(q @ k / 32**0.5 + np.where(np.arange(128) < 100, 0, -1e9)) @ v
+
+
+def written_out_gelu(sd: SameDiff, new: New) -> SDVariable:
+    x = new(1024, 1536)
+    return x * (sd.math.erf(x / 2**0.5) + 1) * 0.5
+
+
 CASES: dict[str, Callable[[SameDiff, New], SDVariable]] = {
     "linear": lambda sd, new: sd.nn.linear(new(16, 128, 384), new(384, 96), new(96)),
     "conv1d": lambda sd, new: sd.cnn.conv1d(new(16, 32, 400), new(5, 32, 48), padding="same"),
     "conv2d": lambda sd, new: sd.cnn.conv2d(new(32, 16, 32, 32), new(3, 3, 16, 16), padding="same"),
     "conv2d, strided": lambda sd, new: sd.cnn.conv2d(new(32, 32, 24, 24), new(3, 3, 32, 64), stride=2),
     "conv2d, grouped": lambda sd, new: sd.cnn.conv2d(new(16, 64, 16, 16), new(3, 3, 16, 64), groups=4),
+    "conv2d, one image": lambda sd, new: sd.cnn.conv2d(new(1, 64, 56, 56), new(3, 3, 64, 64), padding=1),
+    "conv2d, weights outputs first": lambda sd, new: sd.cnn.conv2d(
+        new(1, 512, 7, 7), new(512, 512, 3, 3).transpose(2, 3, 1, 0), padding=1
+    ),
     "depthwise_conv2d": lambda sd, new: sd.cnn.depthwise_conv2d(new(16, 64, 20, 20), new(3, 3, 64, 1)),
     "deconv2d": lambda sd, new: sd.cnn.deconv2d(new(16, 64, 12, 12), new(4, 4, 32, 64), stride=2),
     "max_pooling2d": lambda sd, new: sd.cnn.max_pooling2d(new(32, 24, 24, 32), 2, data_format="NHWC"),
+    "max_pooling2d, overlapping": lambda sd, new: sd.cnn.max_pooling2d(
+        new(8, 56, 56, 64), 3, 2, padding=1, data_format="NHWC"
+    ),
+    "gelu": lambda sd, new: sd.nn.gelu(new(1024, 1536)),
     "batch_norm": lambda sd, new: sd.layers.batch_norm(new(32, 24, 24, 48), -1),
     "layer_norm": lambda sd, new: sd.layers.layer_norm(new(2048, 192)),
     "softmax": lambda sd, new: sd.nn.softmax(new(2048, 200)),
@@ -45,6 +64,9 @@ CASES: dict[str, Callable[[SameDiff, New], SDVariable]] = {
     ),
     "norm, written out": written_out_norm,
     "attention, written out": written_out_attention,
+    "attention, as exported": exported_attention,
+    "gelu, written out": written_out_gelu,
+    "product and bias": lambda sd, new: new(96) + new(16, 128, 384) @ new(384, 96),
 }
 
 
@@ -62,7 +84,7 @@ def trainer(case: str, allow_helpers: bool) -> Callable[[int], object]:
 def main() -> None:
     print(f"JAX {version('jax')}")
     print_header("ms per step", "tuned", "plain", "speed-up")
-    for case in CASES:
+    for case in sys.argv[1:] or CASES:
         found = seconds_per_job({"tuned": trainer(case, True), "plain": trainer(case, False)}, 0.15, 3, 0)
         times = (f"{seconds * 1e3:.3g}" for seconds in found.values())
         print_row(case, *times, f"{found['plain'] / found['tuned']:.2f}x")

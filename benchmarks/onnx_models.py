@@ -94,7 +94,7 @@ def fine_tuning(path: Path, model: torch.nn.Module, feeds: Feeds) -> dict[str, R
 
 def report(model: str, size: str, rivals: dict[str, Repeater], count: int) -> None:
     runs = {name: functools.partial(repeat, count) for name, repeat in rivals.items()}
-    ours, peer = (seconds / count for seconds in best_seconds(runs, rounds=5, pause=0.1).values())
+    ours, peer = (seconds / count for seconds in best_seconds(runs, rounds=4, pause=0.1).values())
     print_row(model, size, f"{ours * 1e3:.3g}", f"{peer * 1e3:.3g}", f"{peer / ours:.2f}x")
 
 

@@ -10,11 +10,14 @@ from samediff.ops.tuning import on_cpu
 
 # From this many rows on, an array has left the cache before its transpose is written.
 _MAX_TRANSPOSED_ROWS = 8192
+_FAR_FEWER = 16
 
 
 def weights_gradient(x: Array, grad: Array) -> Array:
     """`x.T @ grad`. XLA's faster kernel takes no transposed first factor, so the narrower one is copied."""
     narrow, wide = sorted((x.shape[1], grad.shape[1]))
+    if _FAR_FEWER * len(x) <= narrow:  # the copy is nothing beside the result
+        return barrier(x.T) @ grad
     is_small = narrow * max(wide, len(x)) <= SMALL  # the other kernel also takes microseconds to start
     if not is_small and not 2 * wide <= len(x) <= _MAX_TRANSPOSED_ROWS:
         return x.T @ grad
