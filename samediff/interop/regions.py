@@ -6,7 +6,7 @@ the guards of all its inputs. Ops go by TensorFlow's names here.
 """
 
 import dataclasses
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from samediff.core.errors import UnsupportedError
@@ -39,6 +39,17 @@ class Region(NamedTuple):
     active: frozenset[Guard]  # the guards that hold around it
 
 
+@dataclasses.dataclass
+class _Outside:
+    """The tensors that exist wherever the `active` guards hold."""
+
+    guards: Mapping[str, Sequence[Guard]]
+    active: frozenset[Guard]
+
+    def __contains__(self, name: object) -> bool:
+        return self.active.issuperset(self.guards.get(str(name), ()))
+
+
 class Dataflow:
     """The nodes of a graph with their guards. `kind` gives TensorFlow's name for a node's op.
 
@@ -56,7 +67,7 @@ class Dataflow:
             guards = self._guards(node)
             if len(guards) > _MAX_DEPTH:
                 raise irregular(node, f"is nested more than {_MAX_DEPTH} deep")
-            self.guards.update(dict.fromkeys(node.outputs, guards))
+            self.guards.update(dict.fromkeys(filter(None, node.outputs), guards))
 
     def maker(self, name: str, *kinds: str) -> Node | None:
         """The node that gives a tensor, if it is of one of these kinds."""
@@ -84,8 +95,8 @@ class Dataflow:
 
     def structured(self, nodes: Sequence[Node], active: frozenset[Guard]) -> list[Node]:
         """Those of `nodes` that run where the `active` guards hold, with one node for each region."""
-        outside = {name for name, guards in self.guards.items() if active.issuperset(guards)}
-        here = [node for node in nodes if outside.issuperset(node.outputs)]
+        outside = _Outside(self.guards, active)
+        here = [node for node in nodes if all(name in outside for name in node.outputs)]
         result = [node for node in here if node.op not in ("Merge", "Exit")]
         for ends in self._grouped([node for node in here if node.op in ("Merge", "Exit")], outside):
             inside = [*ends, *self._inside(ends, outside)]
