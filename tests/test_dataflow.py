@@ -371,3 +371,10 @@ def test_a_fed_position_is_checked(g):
     for feeds in ({"i": 3, "j": 0}, {"i": 0, "j": -1}):
         with pytest.raises(RangeError):
             sd[item].eval(feeds)
+
+
+def test_a_read_that_only_a_control_edge_orders_is_refused(g):
+    array = g.op("TensorArrayV3", g.const(1), dtype=np.dtype("float32"), element_shape=())[1]
+    g.op("TensorArrayReadV3", array, g.const(0), array, after=[g.write(array, g.const(0), g.const(5.0))])
+    with pytest.raises(UnsupportedError, match="only a control edge"):
+        g.imported()

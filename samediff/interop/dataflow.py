@@ -13,7 +13,7 @@ from samediff.interop.frames import Frame
 from samediff.interop.importer import Importer
 from samediff.interop.mappings import Build, Node, Table, Unsupported
 from samediff.interop.regions import PASSING, ROUTING, STATE, Dataflow, Guard, Region, irregular
-from samediff.interop.tensor_arrays import TENSOR_ARRAYS, TensorArray
+from samediff.interop.tensor_arrays import TENSOR_ARRAYS, WRITES, TensorArray
 
 
 class DataflowImporter(Importer):
@@ -85,6 +85,9 @@ class DataflowImporter(Importer):
     def _build(self, node: Node) -> None:
         """Control edges matter only where they lead to a store, a check or a print."""
         graph, effects = self.sd._graph, self._with_effects
+        writes = [name for name in node.after if self.flow.maker(name, *WRITES) and name not in node.inputs]
+        if writes and self.kind(node).startswith("TensorArray"):
+            raise Unsupported("only a control edge puts it after a write, which it must get as its flow")
         awaited = [self.value(name) for name in node.after if name in effects]
         awaited = [value for value in awaited if isinstance(value, SDVariable)]
         with graph.names.collecting() as added:

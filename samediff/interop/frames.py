@@ -168,7 +168,7 @@ class Frame:
                     found = [self._steps(counter, n, extra) if self._is_bound(n) else None for n in limits]
             bounds += [bound for bound in found if bound is not None]
             is_exact &= all(bound is not None for bound in found)
-        return bounds, is_exact
+        return bounds, is_exact and bool(bounds)
 
     def _is_bound(self, limit: Any) -> bool:
         if isinstance(limit, int):

@@ -16,6 +16,7 @@ from samediff.interop.mappings import Table, Unsupported
 from samediff.ops.native.table import sizes
 
 TENSOR_ARRAYS = Table("TensorFlow")
+WRITES = ("TensorArrayWriteV3", "TensorArrayScatterV3", "TensorArraySplitV3")
 _MAX_FIXED = 4096
 
 

@@ -92,28 +92,20 @@ def _with_lost_switches(nodes: list[Node], graph: FlatGraph) -> Iterator[Node]:
     A Merge that is left with no Switch behind it gets that of its name scope. TensorFlow, which made these
     graphs, gives a Merge the false branch first.
     """
-    switches = {node.name: node for node in nodes if node.op == "Switch" and len(node.inputs) == 2}
+    predicates = {node.name: node.inputs[-1] for node in nodes if node.op == "Switch" and node.inputs}
+    back_edges = [node for node in nodes if node.op == "NextIteration"]
     routed: set[str] = set()
-    loops = {name for node in nodes if node.op == "NextIteration" for name in node.outputs}
-    for node in ordered(dataclasses.replace(n, after=()) for n in nodes if loops.isdisjoint(n.outputs)):
-        if node.op in ("Switch", "Enter") or not routed.isdisjoint(node.inputs):
-            routed.update(node.outputs)
-    has_edges = any(node.after for node in nodes)
-    for node in nodes:
-        switch = switches.get(node.name.rpartition("/")[0] + "/Switch")
-        if (
-            node.op != "Merge"
-            or has_edges
-            or not switch
-            or len(node.inputs) != 2
-            or not routed.isdisjoint(node.inputs)
-        ):
-            yield node
-            continue
-        sides = [_unused(f"{node.name}/{side}", graph) for side in ("false", "true")]
-        for name, outputs in zip(node.inputs, ([sides[0]], ["", sides[1]]), strict=True):
-            yield Node(outputs[-1], "Switch", [name, switch.inputs[1]], outputs)
-        yield dataclasses.replace(node, inputs=sides)
+    for node in ordered(node for node in nodes if node.op != "NextIteration"):
+        predicate = predicates.get(node.name.rpartition("/")[0] + "/Switch")
+        is_routed = node.op in ("Switch", "Enter") or not routed.isdisjoint([*node.inputs, *node.after])
+        routed.update(node.outputs if is_routed else ())
+        if node.op == "Merge" and predicate and not is_routed and len(node.inputs) == 2:
+            if_false, if_true = (_unused(f"{node.name}/{side}", graph) for side in ("false", "true"))
+            yield Node(if_false, "Switch", [node.inputs[0], predicate], [if_false, ""])
+            yield Node(if_true, "Switch", [node.inputs[1], predicate], ["", if_true])
+            node = dataclasses.replace(node, inputs=[if_false, if_true])
+        yield node
+    yield from back_edges
 
 
 def _unused(name: str, graph: FlatGraph) -> str:
