@@ -3,10 +3,10 @@
 It fails at the first that raises an error that is not ours, takes too long or needs too much memory.
 """
 
-import faulthandler
 import random
 import re
 import resource
+import signal
 import sys
 import warnings
 from pathlib import Path
@@ -14,7 +14,7 @@ from pathlib import Path
 from samediff import SameDiffError
 from samediff.interop import import_java
 
-SECONDS, EXTRA_BYTES = 120, 2**30
+CPU_SECONDS, EXTRA_BYTES = 20, 2**30
 WORDS = [0, 1, 2, 2**7, 2**15, 2**24, 2**30, 2**31 - 1, 2**31, 2**32 - 1]
 
 
@@ -45,7 +45,7 @@ def main(count, *paths):
     cap_memory()
     for seed in range(int(count)):
         print(seed, flush=True)
-        faulthandler.dump_traceback_later(SECONDS, exit=True)
+        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)  # which ends the process
         try:
             import_java(mutated(files[seed % len(files)], seed))
         except SameDiffError as error:

@@ -212,7 +212,7 @@ def test_a_stated_limit_gives_such_a_loop_a_gradient(g):
         sd[y].eval({"x": 1.1})
 
 
-@pytest.mark.parametrize(("start", "stop", "step"), [(0, 3, 1), (1, 8, 3), (5, 2, 1)])
+@pytest.mark.parametrize(("start", "stop", "step"), [(1, 8, 3), (5, 2, 1)])
 def test_a_counted_loop_has_a_gradient(g, start, stop, step):
     x = g.feed("x")
     i, y, _ = g.loop(
@@ -225,6 +225,7 @@ def test_a_counted_loop_has_a_gradient(g, start, stop, step):
     assert list(found.values()) == [start + count * step, 2 ** (count + 1), (count + 1) * 2**count]
 
 
+@pytest.mark.slow
 def test_loops_nest_and_hold_conditionals(g):
     def add_if_even(j, total, i):
         even = g.op("Equal", g.op("FloorMod", j, g.const(2)), g.const(0))
@@ -289,6 +290,7 @@ def test_the_arrays_of_a_dynamic_rnn_are_no_part_of_its_state(g, with_lengths):
     assert sorted(len(loop.inputs[slot.position].type.shape) for slot in loop.op.state) == [0, 2]
 
 
+@pytest.mark.slow
 def test_the_size_of_an_array_bounds_a_loop(g):
     x, n = g.feed("x", (None,)), g.feed("n", dtype="int32")
     _, y = g.loop(

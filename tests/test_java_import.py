@@ -484,6 +484,8 @@ def test_an_array_cannot_declare_more_than_it_holds():
 def test_mutated_files_give_our_errors_within_a_memory_and_time_cap():
     paths = [*sorted(MODELS.glob("small-graphs/*.fb")), model_path("MLPMoonSD"), model_path("Cnn3dSynthetic")]
     command = [sys.executable, ROOT / "tests/java_fuzzing.py", "3000", *paths]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": str(ROOT)})
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=900, env=os.environ | {"PYTHONPATH": str(ROOT)}
+    )
     assert done.returncode == 0, f"at the seed {done.stdout.split()[-1:]}\n{done.stderr}"
     assert 1000 < int(done.stdout.split()[-1]) < 3000
