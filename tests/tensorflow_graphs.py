@@ -29,6 +29,8 @@ CASES = read_index() if ARCHIVE.exists() else {}
 TOLERANCES = {"float64": 1e-6, "float32": 2e-5, "float16": 4e-3, "bfloat16": 2e-2}
 # In the first, large float32 terms cancel. The second magnifies the rounding of its recorded inputs.
 SENSITIVE = {"conv_4", "g_04"}
+# Its output is a Softmax that the graph declares as float64, but it was recorded as float32.
+DECLARED = {"primitive_gru_dynamic": "float64"}
 # They ask for the largest elements in any order.
 UNORDERED = {"topk/rank1_k5", "topk/rank2_k5"}
 
@@ -47,7 +49,7 @@ def check(case):
     dtypes = dict(pair.rsplit("=", 1) for pair in row["out_dtypes"].split(","))
     for name, wanted in expected.items():
         result = results[name]
-        assert (result.shape, result.dtype.name) == (wanted.shape, dtypes[name]), name
+        assert (result.shape, result.dtype.name) == (wanted.shape, DECLARED.get(case, dtypes[name])), name
         if row["random"] == "1":
             continue
         if case in UNORDERED:

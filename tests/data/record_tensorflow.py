@@ -48,7 +48,7 @@ def elementwise(x, y):
             m.xlogy(y, p),
             m.xlog1py(y, p),
         ),
-        *(m.erf(x), m.erfc(x), m.erfinv(p), m.ndtri(p), m.rint(x), raw.Inv(x=p), tf.nn.leaky_relu(x)),
+        *(m.erf(x), m.erfc(x), m.erfinv(p), y // 0.1, m.rint(x), raw.Inv(x=p), tf.nn.leaky_relu(x)),
         *(tf.nn.gelu(x), tf.nn.silu(x), tf.where(x > y, x, 2.0), raw.Select(condition=x[:, 0] > 0, x=x, y=y)),
         *(raw.ApproximateEqual(x=x, y=y, tolerance=0.5), tf.clip_by_value(x, -0.5, 0.5), m.log_sigmoid(x)),
     )
@@ -101,6 +101,7 @@ def shapes(x):
             tf.reverse(x, [-1]),
             tf.range(0, 0.3, 0.1),
         ),
+        tf.pad(x, [[0, batch // 2 % 2], [0, 0], [0, 0]]),
         tf.pad(x, [[0, 0], [1, 2], [0, 1]], "REFLECT"),
         tf.broadcast_dynamic_shape(tf.shape(x), [5, 1, 1, 1]),
     )
@@ -202,6 +203,7 @@ def norms_and_losses(x, labels):
         tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits),
         tf.nn.softmax_cross_entropy_with_logits(tf.one_hot(labels, 4), logits),
         *(tf.nn.softmax(x, 1), tf.nn.l2_normalize(x, -1), tf.debugging.check_numerics(x, "x")),
+        tf.quantization.fake_quant_with_min_max_vars(x, -abs(x[0, 0, 0, 0]), abs(x[1, 0, 0, 0]), 3),
         tf.quantization.fake_quant_with_min_max_args(x, -1.1, 0.9, 4, True),
     )
 

@@ -14,7 +14,7 @@ mapping.one_to_one(
     "Abs Neg Sign Ceil Floor Round Square Sqrt Rsqrt Exp Expm1 Log Log1p Erf Erfc Erfinv Lgamma Digamma "
     "Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh IsNan IsInf IsFinite StopGradient "
     "Elu Selu Sigmoid Softplus Softsign LogicalNot LogicalAnd LogicalOr "
-    "AddV2 Sub Mul Pow FloorDiv FloorMod TruncateMod Maximum Minimum SquaredDifference Atan2 ClipByValue "
+    "AddV2 Sub Mul Pow FloorMod TruncateMod Maximum Minimum SquaredDifference Atan2 ClipByValue "
     "Less LessEqual Greater GreaterEqual SelectV2 BitwiseAnd BitwiseOr BitwiseXor Invert "
     "Igamma Igammac Betainc Zeta"
 )
@@ -23,7 +23,8 @@ mapping("Mod")(lambda im, x, y: im.sd.math.fmod(x, y))
 mapping("Relu")(lambda im, x: im.sd.nn.relu(x) if x.dtype in FLOATS else im.sd.math.max(x, 0))
 mapping("Relu6")(lambda im, x: im.sd.nn.relu6(x) if x.dtype in FLOATS else im.sd.clip_by_value(x, 0, 6))
 mapping("Rint")(lambda im, x: im.sd.math.round(x))
-mapping("Ndtri")(lambda im, x: im.sd.math.erfinv(2 * x - 1) * 2**0.5)
+# TensorFlow rounds the quotient first, so that 1 // 0.1 is 10, and not 9.
+mapping("FloorDiv")(lambda im, x, y: im.sd.math.floor(x / y) if x.dtype in FLOATS else x // y)
 mapping("LeakyRelu")(lambda im, x, *, alpha=0.2: im.sd.nn.leaky_relu(x, alpha))
 mapping("ApproximateEqual")(lambda im, x, y, *, tolerance=1e-5: abs(x - y) < tolerance)
 mapping("AddN")(lambda im, *inputs: im.sd.math.merge_add(inputs))
@@ -138,13 +139,15 @@ def fake_quant(
     if not 2 <= num_bits <= 16:
         raise Unsupported(f"num_bits={num_bits}")
     first, last = int(narrow_range), 2**num_bits - 1
-    low, high = sd.stop_gradient(low), sd.stop_gradient(high)
-    step = (high - low) / (last - first)
+    is_empty = (low == 0) & (high == 0)
+    step = sd.where(is_empty, 1, high - low) / (last - first)
     zero = math.floor(sd.clip_by_value(first - low / step, first, last) + 0.5)
-    start = (first - zero) * step
-    clipped = sd.clip_by_value(x, start, (last - zero) * step)
-    levels = math.floor((clipped - start) * math.reciprocal(step) + 0.5) * step + start
-    return sd.where((low == 0) & (high == 0), 0, sd.straight_through(levels, clipped))
+    start, end = (first - zero) * step, (last - zero) * step
+    levels = (
+        math.floor((sd.clip_by_value(x, start, end) - start) * math.reciprocal(step) + 0.5) * step + start
+    )
+    clipped = sd.where(x < start, low, sd.where(x > end, high, x))  # which gets the gradient
+    return sd.where(is_empty, 0, sd.straight_through(levels, clipped))
 
 
 @mapping("FakeQuantWithMinMaxArgs")

@@ -98,11 +98,11 @@ def split_v(im: Importer, x: SDVariable, sizes: SDVariable, axis: SDVariable, *,
 def pad(im: Importer, x: SDVariable, padding: SDVariable, value: SDVariable | None = None) -> SDVariable:
     if not x.ndim:
         return x
-    (filling,) = [0] if value is None else entries(value)
-    if is_known(filling):
-        return im.sd.nn.pad(x, _pairs(padding), filling)
-    inside = im.sd.nn.pad(im.sd.ones_like(x, bool), _pairs(padding))
-    return im.sd.where(inside, im.sd.nn.pad(x, _pairs(padding)), value)
+    pairs = _pairs(padding)
+    padded = im.sd.nn.pad(x, pairs)
+    return (
+        padded if value is None else im.sd.where(im.sd.nn.pad(im.sd.ones_like(x, bool), pairs), padded, value)
+    )
 
 
 @mapping("MirrorPad")

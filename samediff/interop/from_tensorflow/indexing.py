@@ -9,6 +9,7 @@ from samediff.interop.from_tensorflow.sources import store
 from samediff.interop.from_tensorflow.table import mapping
 from samediff.interop.importer import Importer
 from samediff.interop.mappings import Unsupported
+from samediff.interop.tensor_arrays import fixed_integers
 
 
 @mapping("Slice")
@@ -91,9 +92,9 @@ def partition(im: Importer, x: SDVariable, partitions: SDVariable, *, num_partit
 def stitch(im: Importer, *inputs: SDVariable) -> SDVariable:
     indices, parts = inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]
     # TensorFlow builds shapes with it, and the length of a shape must be known.
-    short = all(None not in each.shape and math.prod(filter(None, each.shape)) <= 64 for each in indices)
-    ids = [entry for each in indices for entry in entries(each)] if short else []
-    return im.sd.dynamic_stitch(indices, parts, max(ids) + 1 if ids and is_known(*ids) else None)
+    ids = [found for each in indices if (found := fixed_integers(im, each)) is not None]
+    size = max(int(each.max(initial=-1)) for each in ids) + 1 if len(ids) == len(indices) else None
+    return im.sd.dynamic_stitch(indices, parts, size)
 
 
 # Scattering

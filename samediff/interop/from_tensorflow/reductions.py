@@ -8,9 +8,10 @@ import numpy as np
 from samediff.core.types import FLOATS, INT32, INT64, DType
 from samediff.graph.variable import SDVariable
 from samediff.interop.from_tensorflow.arithmetic import divide, wrapped
-from samediff.interop.from_tensorflow.sizes import constant, constants, entries, is_known, sizes_of
+from samediff.interop.from_tensorflow.sizes import constant, constants, sizes_of
 from samediff.interop.from_tensorflow.table import mapping
 from samediff.interop.importer import Importer
+from samediff.interop.tensor_arrays import fixed_integers
 
 
 def _axes(im: Importer, x: SDVariable, axes: SDVariable) -> tuple[int, ...]:
@@ -191,8 +192,9 @@ def unique(im: Importer, x: SDVariable, axes: SDVariable | None = None, *, out_i
 
 @mapping("ListDiff", outputs="out idx")
 def list_diff(im: Importer, x: SDVariable, y: SDVariable, *, out_idx: Any = INT32) -> Any:
-    if None not in x.shape + y.shape and is_known(*entries(x), *entries(y)):  # tensordot finds its axes so
-        kept = np.flatnonzero(~np.isin(entries(x), entries(y)))
+    first, second = fixed_integers(im, x), fixed_integers(im, y)
+    if first is not None and second is not None:  # tensordot finds its axes like this
+        kept = np.flatnonzero(~np.isin(first, second))
         return im.sd.gather(x, kept), kept.astype(out_idx)
     values, positions = im.sd.list_diff(x, y)
     return values, positions.cast_to(out_idx)

@@ -1,17 +1,22 @@
 """The integers that TensorFlow passes as tensors: axes, which must be constant, and sizes, which need not."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from samediff.graph.static import depends_on_data, known_values
+from samediff.graph.static import known_values, static_graph
 from samediff.graph.variable import SDVariable, handle
 from samediff.interop.importer import Importer
 from samediff.interop.mappings import Unsupported
-from samediff.ops.catalogue.shapes import Stack
+from samediff.interop.tensor_arrays import follows_from_sizes
+from samediff.ops.catalogue.shapes import Shape, Stack
+from samediff.ops.catalogue.unary import CastTo, Identity
 
 # A number where it is known on import, and else a scalar of the graph. Arithmetic works on both.
 Size: TypeAlias = Any
+_MAX_ENTRIES = 10_000
 
 
 def sizes_of(im: Importer, x: SDVariable) -> list[Size]:
@@ -20,20 +25,30 @@ def sizes_of(im: Importer, x: SDVariable) -> list[Size]:
 
 
 def entries(vector: SDVariable) -> list[Size]:
-    """The elements of a short tensor, in order."""
-    if None in vector.shape:
-        raise Unsupported(f"the length of {vector.name!r} must be known")
-    if vector.node.value is not None:
-        return list(np.ravel(vector.value).tolist())
+    """The elements of a short tensor of integers, in order."""
+    count = math.prod(math.inf if size is None else size for size in vector.shape)
+    if count > _MAX_ENTRIES:
+        raise Unsupported(f"the length of {vector.name!r} must be known, and at most {_MAX_ENTRIES:,}")
     op = vector.producer
     if op and isinstance(op.op, Stack) and op.op.axis == 0:  # a fed element would hide the others
         return [entry for part in op.inputs for entry in entries(handle(vector.graph, part))]
-    flat = None if vector.ndim == 1 else vector.reshape(-1)
-    count = int(np.prod(np.array(vector.shape, int)))
-    values = [None] * count if depends_on_data(vector.node) else known_values(vector.node)
-    return [
-        (vector if flat is None else flat)[n] if value is None else value for n, value in enumerate(values)
-    ]
+    values = _certain_values(vector) or [None] * int(count)
+    flat = vector.reshape(-1) if None in values and vector.ndim > 1 else vector
+    return [(flat[n] if flat.ndim else flat) if value is None else value for n, value in enumerate(values)]
+
+
+def _certain_values(vector: SDVariable) -> Sequence[int | None]:
+    """The values that are the same in every call, with None for the others. It may be empty."""
+    if not follows_from_sizes(vector):
+        return ()
+    ops, read = static_graph([vector.node])
+    # Trial sizes tell which sizes have been moved where, but could agree by chance on `size // 2 % 2`.
+    is_open = any(None in op.inputs[0].type.shape for op in ops if op.op.reads_shapes_only)
+    if is_open and not all(op.op.rearranges or isinstance(op.op, Shape | Identity | CastTo) for op in ops):
+        return ()
+    for source in read:  # the graph would not follow a new value
+        source.literal = True
+    return known_values(vector.node) if ops else np.ravel(vector.value).tolist()
 
 
 def is_known(*sizes: Size) -> bool:
