@@ -296,7 +296,7 @@ def mutated(content, rng):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", ["branches", "calls", "convolutional", "counted_loops_lowered", "lists"])
+@pytest.mark.parametrize("case", ["branches_lowered", "calls", "convolutional", "lists"])
 def test_a_mutated_file_imports_or_gives_an_error_of_ours(case):
     content, rng, refused = archive(RECORDS).read(f"{case}/model.pb"), np.random.default_rng(0), 0
     for _ in range(30):

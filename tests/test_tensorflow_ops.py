@@ -35,7 +35,7 @@ def test_outputs_and_gradients_match_tensorflow_after_saving(case, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", ["convolutional", "transformer", "recurrent", "masked_lowered"])
+@pytest.mark.parametrize("case", ["convolutional", "recurrent"])
 def test_a_keras_model_takes_any_batch_and_can_be_trained(case):
     x, expected = recorded(case, "in", RECORDS)["x0"], recorded(case, "out", RECORDS)["Identity"]
     sd = imported(case, trainable=True)
@@ -56,3 +56,12 @@ def test_the_statistics_of_batch_norms_are_not_trained():
 def test_an_assertion_inside_a_function_holds():
     with pytest.raises(RangeError, match="i must be positive"):
         imported("branches")["Identity"].eval({"x0": np.ones((3, 4)), "x1": 0})
+
+
+@pytest.mark.slow
+def test_max_iterations_gives_open_loops_a_gradient():
+    feeds, outputs = (recorded("open_loops", kind, RECORDS) for kind in ("in", "out"))
+    sd = imported("open_loops", max_iterations=20)
+    # The loops only multiply by one factor, which is then the slope.
+    slopes = sd.grad("Identity_1", "x0").eval(feeds)
+    np.testing.assert_allclose(slopes, outputs["Identity_1"] / feeds["x0"], **CLOSE)

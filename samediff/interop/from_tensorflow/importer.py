@@ -24,6 +24,7 @@ def import_tensorflow(
     trainable: Trainable = False,
     input_shapes: Mapping[str, ShapeLike | TensorType] | None = None,
     outputs: str | Collection[str] | None = None,
+    max_iterations: int | None = None,
     seed: int | None = None,
 ) -> SameDiff:
     """Read a frozen `GraphDef`, binary or text, from a path, from bytes or from the message itself.
@@ -31,12 +32,13 @@ def import_tensorflow(
     Output 0 of a node has the node's name, and output k is "name:k". `trainable=True` makes the float weights
     variables; names of weights, or of scopes, choose some of them. `input_shapes` replaces the shapes of
     placeholders, or makes placeholders of other tensors. With `outputs`, only what those tensors need is
-    imported. `seed` is that of the graph.
+    imported. `max_iterations` limits the loops that end on a condition, which their gradients need. `seed` is
+    that of the graph.
     """
     nodes = _with_inputs(with_tensor_arrays(read_graph(source)), input_shapes or {})
     if outputs is not None:
         nodes = _needed(nodes, [outputs] if isinstance(outputs, str) else outputs)
-    importer = TensorFlowImporter(_running_statistics(nodes), seed)
+    importer = TensorFlowImporter(_running_statistics(nodes), seed, max_iterations)
     # Advice on how to write a graph is of no use to someone who imports one.
     with warnings.catch_warnings(action="ignore", category=SameDiffWarning):
         importer.build(nodes)
@@ -46,8 +48,8 @@ def import_tensorflow(
 class TensorFlowImporter(DataflowImporter):
     """Builds TensorFlow's nodes. A mapping adds ops to its graph `sd`."""
 
-    def __init__(self, statistics: Collection[str], seed: int | None) -> None:
-        super().__init__(mapping, seed)
+    def __init__(self, statistics: Collection[str], seed: int | None, max_iterations: int | None) -> None:
+        super().__init__(mapping, seed, max_iterations)
         self._statistics = statistics
 
     def run(self, build: Build, inputs: list[Any]) -> tuple[Any, ...]:
@@ -108,7 +110,7 @@ def _running_statistics(nodes: list[Node]) -> set[str]:
 
     def source(name: str) -> str:
         for _ in range(8):  # a corrupt graph may have a cycle
-            name, *_ = inputs_of(name, "Identity", "Reshape", "Cast", "Neg") or [name]
+            name, *_ = inputs_of(name, "Identity", "Switch", "Reshape", "Cast", "Neg") or [name]
         return name
 
     found: list[str] = []
