@@ -19,6 +19,7 @@ from timing import print_header, print_row
 from workloads import CONTENDERS, OURS, WORKLOADS, Workload
 
 DRAWN_SETS = 2
+JAX_PLATFORMS = {"cpu": "cpu", "gpu": "cuda,cpu", "tpu": "tpu,cpu"}
 
 Row = tuple[str, Mapping[str, float]]  # a title, and the cost of each contender that did not fail
 
@@ -62,6 +63,14 @@ def report_startups(workloads: Mapping[str, Workload], names: Sequence[str]) -> 
         print_costs(unit, names, rows)
 
 
+def use_device(device: str) -> None:
+    """Choose it before any library is imported, and for the processes that are started too."""
+    os.environ["JAX_PLATFORMS"] = JAX_PLATFORMS[device]
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # JAX would leave PyTorch little of a GPU's memory
+    if device != "gpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
@@ -78,7 +87,12 @@ def main() -> None:
     )
     parser.add_argument("--seconds", type=float, default=0.4, help="the rough length of each timed run")
     parser.add_argument("--rounds", type=int, default=4, help="the number of timed runs; the best counts")
+    parser.add_argument("--device", choices=JAX_PLATFORMS, help="by default, JAX's choice")
     options = parser.parse_args()
+    if options.device:
+        use_device(options.device)
+        if options.device == "tpu":  # PyTorch needs another library there
+            options.contenders = [name for name in options.contenders if "torch" not in name]
     workloads, names = chosen_workloads(options.workloads, options.sizes), options.contenders
 
     print(f"{os.cpu_count()} cores, JAX {version('jax')}, PyTorch {version('torch')}")

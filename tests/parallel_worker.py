@@ -16,6 +16,9 @@ rng = np.random.default_rng(0)
 # In batches of 16, the last has 7 examples, which no number of devices here divides.
 DATA = {"x": rng.normal(size=(55, 1, 6, 6)), "y": rng.integers(3, size=55)}
 
+FEW = {name: array[:6] for name, array in DATA.items()}
+CONFIG = TrainingConfig(Adam(0.01), clip_norm=1, groups={"head": Group(optax.adam(0.01))})
+
 
 def model(**options):
     sd = SameDiff(seed=0, **options)
@@ -23,14 +26,14 @@ def model(**options):
     x = sd.nn.dropout(sd.nn.relu(sd.layers.batch_norm(x)).flatten_from(1), rate=0.2)
     logits = sd.layers.dense(sd.layers.dense(x, 8, activation="tanh", name="body"), 3, name="head")
     sd.loss.sparse_softmax_cross_entropy(sd.placeholder("y", (None,), "int32"), logits)
-    sd.set_training_config(TrainingConfig(Adam(0.01), clip_norm=1, groups={"head": Group(optax.adam(0.01))}))
+    sd.set_training_config(CONFIG)
     return sd
 
 
 def train(sd, data=DATA, **options):
     """All that a run gives, as a dict of arrays."""
     history = sd.fit(
-        data, 3, 16, validation=DATA, metrics=[Evaluation("y", "head")], progress=False, **options
+        data, 3, 16, validation=FEW, metrics=[Evaluation("y", "head")], progress=False, **options
     )
     stored = {
         name: v.value for name, v in sd.variables.items() if v.variable_type in ("variable", "constant")
@@ -67,11 +70,11 @@ def on_four_devices(folder):
         print(error)
 
     sd = model(device="cpu:2")
-    sd.fit(DATA, progress=False, max_steps=0)
     np.savez(folder / "third", **train(sd))
     sd.save(folder / "model")
     loaded = SameDiff.load(folder / "model", device="cpu:1")
     loaded.device = "cpu:3"
+    loaded.set_training_config(CONFIG)
     loaded.train_step(DATA)
     for each in (sd, loaded):
         print({device.id for v in each.trainable_variables for device in v.node.value.devices()})
@@ -92,6 +95,7 @@ def on_two_hosts(folder, port, host, fate):
     )
     checkpoint = Checkpoint(folder, every_steps=2)
     sd = SameDiff.load(checkpoint.latest()) if checkpoint.latest() else model()
+    sd.set_training_config(CONFIG)  # it holds code, so it is not in the file
     if fate == "killed":
         train(sd, parallel=sharded(), listeners=[checkpoint, Killed()])
     np.savez(folder / f"host{host}", **train(sd, parallel=sharded(), resume=True))

@@ -29,7 +29,7 @@ from workloads.in_samediff import SameDiffContender  # noqa: E402
 rng = np.random.default_rng(0)
 ACCELERATORS = ["cuda", "tpu"]
 # As listed in docs/devices.md.
-NOT_LOWERED = {("eig", "tpu")}
+NOT_LOWERED = {"eig"}
 
 
 def test_a_device_is_chosen_by_name_and_a_missing_one_is_explained():
@@ -164,7 +164,7 @@ def test_each_op_and_its_gradient_are_lowered_for_accelerators(case):
     built = Built(case, "float32")
     outputs = [*built.outputs, *(built.add_gradients() if is_differentiable(case) else ())]
     for platform in ACCELERATORS:
-        assert lowers(outputs, built.feeds, platform) == ((case.op, platform) not in NOT_LOWERED)
+        assert lowers(outputs, built.feeds, platform) == (case.op not in NOT_LOWERED)
 
 
 @pytest.mark.slow
@@ -186,6 +186,8 @@ def test_the_ops_that_have_no_case_are_lowered_too(sd, platform):
         sd.where(x > 0, sd.math.sqrt(x * w).sum(0), 0),
     ]
     loss = sum(output.sum() for output in outputs if output.dtype == "float32")
-    outputs += [sd.grad(loss, w), jacobian(sd, x * w, w), per_example_gradients(sd, (x * w).sum(1), w)]
+    outputs += [sd.grad(loss, w), jacobian(x * w, w), per_example_gradients((x * w).sum(1), w)]
+    outputs += [draw.gamma((3,), w), draw.bernoulli((3,)), draw.binomial((3,), 5, 0.5), draw.poisson((3,))]
+    outputs += [draw.integers((3,), 5), draw.categorical(x), draw.shuffle(x)]
     assert lowers(jax.tree.leaves(outputs), feeds, platform)
     assert not lowers([sd.print(x)], feeds, platform)

@@ -207,10 +207,11 @@ sd = SameDiff()
 sd.set_loss_variables(-(sd.var("w", shape=(2000, 2000)) * sd.placeholder("x", (None, 1, 1))).sum())
 sd.set_training_config(TrainingConfig(Sgd(1)))
 listeners = [Ready(), *(Checkpoint(folder, every_steps=1, keep_last=1) for folder in sys.argv[1:])]
+data = {"x": np.ones((10**6, 1, 1))}
 try:
-    sd.fit({"x": np.ones((10**6, 1, 1))}, batch_size=1, listeners=listeners, progress=False)
+    sd.fit(data, batch_size=1, listeners=listeners, progress=False)
 except KeyboardInterrupt:
-    steps = sd.fit({"x": np.ones((10**6, 1, 1))}, batch_size=1, resume=True, max_steps=0, progress=False).steps
+    steps = sd.fit(data, batch_size=1, resume=True, max_steps=0, progress=False).steps
     print(steps, *np.unique(sd["w"].value).astype(int))
 """
 

@@ -156,12 +156,12 @@ class Reader(NamedTuple):
         if feeds is None or hasattr(feeds, "items"):
             return feeds  # type: ignore[no-any-return]
         arrays = feeds if isinstance(feeds, tuple | list) else [feeds]
-        if len(arrays) != len(self.names):
+        if len(arrays) > len(self.names):  # fewer will do where no labels are needed
             raise FeedError(
                 f"A batch has {len(arrays)} parts, and the configuration names {list(self.names)}. "
                 "Give batches as dicts, or pass TrainingConfig(..., features='x', labels='y')."
             )
-        return dict(zip(self.names, arrays, strict=True))
+        return dict(zip(self.names, arrays, strict=False))
 
 
 class Arrays(Batches):

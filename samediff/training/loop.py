@@ -4,7 +4,7 @@ import concurrent.futures
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,7 @@ from samediff.ops.context import UNUSED_WORDS, RandomSource
 from samediff.training.data import Signature, Stack
 from samediff.training.placement import Placement
 from samediff.training.state import TrainingState
-from samediff.training.step import Carry, Step
+from samediff.training.step import Carry, Outcome, Step
 
 _MAX_STACKED_BYTES = 16 << 20
 _MAX_STEPS = 1024
@@ -29,14 +29,6 @@ CALL_SECONDS = 0.4
 _LIBRARY_CONVOLUTION = re.compile(
     re.escape("dim_numbers = [b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]") + r".*feature_group_count = 1 "
 )
-
-
-class Outcome(NamedTuple):
-    """The state after a call, the number of sound steps, and for each the losses' report and the outputs."""
-
-    carry: Carry
-    done: Array
-    found: list[Array]
 
 
 class Steps:
@@ -144,9 +136,7 @@ class Loop:
         all_rates[: stack.steps] = rates
         batches, same = list(stack.batched.values()), [*fixed, *stack.whole.values()]
         with jax.enable_x64(bool(self.step.program.wide)):
-            arguments = self.placement.feed(
-                self.compiled, batches, np.int32(stack.steps), same, all_rates, words
-            )
+            arguments = self.placement.feed(batches, np.int32(stack.steps), same, all_rates, words)
             outcome: Outcome = self.compiled(carry, *arguments)
         return outcome
 

@@ -15,9 +15,10 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from samediff.core.arrays import to_device
 from samediff.core.errors import ArgumentError, DTypeError, ShapeError
+from samediff.core.types import NDArray
 from samediff.graph.graph import Graph
 from samediff.graph.nodes import Variable
-from samediff.training.step import Carry, Step
+from samediff.training.step import Carry, Outcome, Step
 
 _AXIS = "devices"
 # Hosts must cut a run into the same calls, so none of them can go by its own clock.
@@ -56,9 +57,9 @@ class Placement:
         """Arrays as the graph holds them."""
         return tree
 
-    def feed(self, compiled: jax.stages.Compiled, *arguments: Any) -> tuple[Any, ...]:
+    def feed(self, stacks: list[NDArray], *others: Any) -> tuple[Any, ...]:
         """The arguments after the state, as the compiled steps can take them."""
-        return arguments
+        return stacks, *others
 
     def agreed_steps(self, capacity: int) -> int | None:
         """The steps in a call, if they cannot be chosen freely."""
@@ -79,6 +80,10 @@ class Spread(Placement):
         return NamedSharding(
             self.mesh, PartitionSpec() if axis is None else PartitionSpec(*[None] * axis, _AXIS)
         )
+
+    def _of_stack(self, stack: Any) -> NamedSharding:
+        # An argument must divide evenly. A batch that does not is sent whole, and divided by `spread`.
+        return self._along(None if stack.shape[1] % self.mesh.size else 1)
 
     def _of_state(self, step: Step, carry: Carry) -> tuple[Carry, list[Any]]:
         axes, trained = dict(self.axes), carry.trained
@@ -103,12 +108,11 @@ class Spread(Placement):
     def shardings(self, step: Step, arguments: Callable[[], tuple[Any, ...]]) -> dict[str, Any]:
         carry, batches, _, same, _, _ = arguments()
         (state, fixed), whole = self._of_state(step, carry), self._along(None)
-        # An argument must divide evenly. A batch that does not is sent whole, and divided by `spread`.
-        stacks = [whole if stack.shape[1] % self.mesh.size else self._along(1) for stack in batches]
+        stacks = list(map(self._of_stack, batches))
         same = fixed + [whole] * (len(same) - len(fixed))
         return {
             "in_shardings": (state, stacks, whole, same, whole, whole),
-            "out_shardings": (state, whole, whole),
+            "out_shardings": Outcome(state, cast(Any, whole), cast(Any, whole)),
         }
 
     def spread(self, batch: Array) -> Array:
@@ -131,11 +135,11 @@ class Spread(Placement):
 
         return jax.tree.map(gather, tree)
 
-    def feed(self, compiled: jax.stages.Compiled, *arguments: Any) -> tuple[Any, ...]:
-        def put(array: Any, sharding: Any) -> Any:
-            return array if isinstance(array, Array) else self._put(array, sharding or self._along(None))
-
-        return tuple(jax.tree.map(put, arguments, compiled.input_shardings[0][1:]))
+    def feed(self, stacks: list[NDArray], *others: Any) -> tuple[Any, ...]:
+        others = jax.tree.map(
+            lambda x: x if isinstance(x, Array) else self._put(x, self._along(None)), others
+        )
+        return [self._put(stack, self._of_stack(stack)) for stack in stacks], *others
 
     def _put(self, array: Any, sharding: NamedSharding) -> Array:
         """Each host sends its own devices their parts, as copies."""

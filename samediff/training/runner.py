@@ -20,10 +20,10 @@ from samediff.training import loop as loops
 from samediff.training.config import TrainingConfig
 from samediff.training.data import Batch, Batches, Stack
 from samediff.training.diagnosis import explain_failure
-from samediff.training.loop import Loop, Outcome
+from samediff.training.loop import Loop
 from samediff.training.placement import Placement
 from samediff.training.state import TrainingState
-from samediff.training.step import Carry, Step
+from samediff.training.step import Carry, Outcome, Step
 
 # Takes the losses' reports and the outputs of some steps, each stacked along a first axis.
 Record = Callable[[NDArray, list[NDArray]], None]

@@ -46,6 +46,8 @@ class Scoring:
     def _run(self, step: Step, record: Record, epoch: int = 1) -> None:
         runner = Runner(self._session, TrainingState(), step, None, self._placement)
         self.batches.start(epoch)
+        if first := self.batches.peek():
+            self._placement.require_agreement("their data", list(first.feeds().values()))
         runner.run(self.batches, record)
         runner.commit()
 

@@ -33,6 +33,14 @@ class Carry(NamedTuple):
     written: list[Array]  # of `Program.written`, such as running statistics
 
 
+class Outcome(NamedTuple):
+    """The state after a call, the number of sound steps, and for each the losses' report and the outputs."""
+
+    carry: Carry
+    done: Array
+    found: list[Array]
+
+
 class Step:
     """The losses and other `outputs` of a batch, and the update of the `trainable` variables.
 

@@ -91,7 +91,8 @@ class Update:
                 for v in self.variables
                 if self._rule_of[v] == number and is_small(v) and v not in self.sparse
             ]
-            if len(small) > 1 and isinstance(rule.updater, Updater) and rule.clip_variable_norm is None:
+            is_elementwise = type(rule.updater).__module__ == Updater.__module__  # a user's need not be
+            if len(small) > 1 and rule.updater and is_elementwise and rule.clip_variable_norm is None:
                 packings.append(Packing(small, rule.updater.direction()))
                 self._rule_of[packings[-1]] = number
         return packings

@@ -26,7 +26,7 @@ class Updater(Settings):
         self._require_not_negative(" ".join(fields & {"weight_decay", "momentum_decay"}))
 
     def direction(self) -> Any:
-        """The Optax transformation from a gradient to the direction. It treats each element by itself.
+        """The Optax transformation from a gradient to the direction.
 
         The learning rate is left out so that it can change without compiling anything.
         """
