@@ -13,7 +13,7 @@ REFUSED = {
     "non_max_suppression/float32_with_thresholds_4": "iou_threshold must be from 0 to 1",
     "non_max_suppression_v5/float32_with_thresholds_soft_nms_sigma": "soft_nms_sigma",
 }
-QUICK = set(list(CASES)[::50])
+QUICK = set(list(CASES)[::70])
 
 
 @pytest.mark.parametrize(

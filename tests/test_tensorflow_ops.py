@@ -9,7 +9,7 @@ from samediff.interop import import_tensorflow
 from samediff.training import Adam
 
 CASES = sorted({name.partition("/")[0] for name in archive(RECORDS).namelist()})
-QUICK = {"branches", "calls", "counted_loops"}
+QUICK = {"branches", "calls", "lists"}
 CLOSE = {"rtol": 1e-4, "atol": 2e-5}
 
 
