@@ -149,6 +149,13 @@ def test_each_edit_takes_effect(sd):
     assert seen == pytest.approx([0.8, 0.8, 0.64, 0.64, 0.512, 0.412])
 
 
+def test_freezing_by_scope_or_pattern(sd):
+    for name in ("a.0.w", "a.0.b", "a.01.w", "a/b"):
+        sd.var(name, 1.0)
+    sd.freeze("a.0", "*/b")
+    assert [variable.name for variable in sd.trainable_variables] == ["a.01.w"]
+
+
 def test_an_unfrozen_layer_starts_its_own_adam():
     sd = classifier()
     sd.freeze("body")

@@ -116,17 +116,21 @@ def test_schedules_give_their_values_and_are_saved(schedule, expected, sd, tmp_p
     assert SameDiff.load(tmp_path / "model").training_config == sd.training_config
 
 
-def test_schedules_count_on_across_calls_and_compile_nothing(sd, compilations):
+def test_schedules_count_on_across_calls_start_anew_when_set_and_compile_nothing(sd, compilations):
     sd.set_loss_variables(-(sd.var("w", 0.0) * sd.placeholder("x", (None,))).mean())
     moved = []
     for rate in [1, t.ExponentialSchedule(1, 2), t.ExponentialSchedule(1, 3, per="epoch"), lambda i: i]:
         sd.set_training_config(TrainingConfig(t.Sgd(rate)))
+        fit(sd, {"x": [1, 1]}, batch_size=1)
         sd["w"].value = 0
         fit(sd, {"x": [1, 1]}, batch_size=1)
         moved.append(sd["w"].value)
-    assert (moved, len(compilations)) == ([1 + 1, 4 + 8, 9 + 9, 6 + 7], 1)
-    sd.set_training_config(TrainingConfig(t.Sgd(lambda i: 8 - i)))
-    with pytest.raises(ArgumentError, match=r"gives -1.0 for update 9"):
+    assert (moved, len(compilations)) == ([1 + 1, 4 + 8, 3 + 3, 2 + 3], 1)
+    sd.set_training_config(sd.training_config)
+    fit(sd, {"x": [1, 1]}, batch_size=1, epochs=2, resume=True)
+    assert sd["w"].value == 2 + 3 + 4 + 5
+    sd.set_training_config(TrainingConfig(t.Sgd(lambda i: -i)))
+    with pytest.raises(ArgumentError, match=r"gives -1.0 for update 1"):
         fit(sd, {"x": [1, 1]}, batch_size=1)
 
 

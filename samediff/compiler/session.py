@@ -7,6 +7,7 @@ from samediff.compiler.compilations import CompilationLog
 from samediff.compiler.function import Function
 from samediff.compiler.lowering import Program
 from samediff.compiler.rewrites import rewritten
+from samediff.compiler.rewrites.prepared import with_prepared_weights
 from samediff.core.errors import FeedError
 from samediff.core.tracebacks import short_traceback
 from samediff.core.types import NDArray
@@ -58,6 +59,8 @@ class Session:
 
 def _output_function(session: Session, outputs: tuple[Variable, ...], training: bool) -> Function:
     better, _ = rewritten(outputs, for_speed=session.allow_helpers)
+    if session.allow_helpers and not training:  # listeners run training programs on earlier weights
+        better = with_prepared_weights(better)
     return Function(session.graph, session.program(better, training))
 
 

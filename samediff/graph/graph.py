@@ -13,7 +13,7 @@ from samediff.core.origin import current_origin
 from samediff.core.types import FLOATS, NDArray, TensorType
 from samediff.core.xla import DEFAULT_MACHINE, Machine
 from samediff.graph.body import FunctionDefinition
-from samediff.graph.names import Names
+from samediff.graph.names import Names, covers
 from samediff.graph.nodes import Handle, SameDiffOp, Variable, VariableType
 from samediff.graph.randomness import Randomness
 from samediff.ops.catalogue.losses import Loss
@@ -145,8 +145,8 @@ class Graph:
         variables = [v for v in self.names.variables() if v.kind is VariableType.VARIABLE]
         found = []
         for reference in references:
-            name = reference.rstrip("/") if isinstance(reference, str) else self.resolve(reference).name
-            inside = [v for v in variables if v.name == name or v.name.startswith(f"{name}/")]
+            name = reference if isinstance(reference, str) else self.resolve(reference).name
+            inside = [v for v in variables if covers(name, v.name)]
             found += inside or [self.resolve(reference)]
         return found
 

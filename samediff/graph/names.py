@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import fnmatch
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from samediff.core.errors import GraphError, UnknownNameError, suggest
@@ -220,6 +221,16 @@ class _Edit:
         if self.unlinked:
             text += f"; {', '.join(map(repr, self.unlinked))} no longer waits for it"
         return text + "."
+
+
+def covers(key: str, name: str) -> bool:
+    """Whether `key` is this name, a scope of it (up to a "/" or a "."), or a pattern with "*" that fits it."""
+    scope = key.rstrip("/.")
+    return (
+        name == key
+        or name.startswith((f"{scope}/", f"{scope}."))
+        or ("*" in key and fnmatch.fnmatchcase(name, key))
+    )
 
 
 def _checked(name: str) -> str:

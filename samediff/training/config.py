@@ -1,7 +1,6 @@
 """`TrainingConfig`, and the settings that it gives each variable."""
 
 import dataclasses
-import fnmatch
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -9,6 +8,7 @@ from typing import Any, Self
 import optax
 
 from samediff.core.errors import ArgumentError, DTypeError, require_count
+from samediff.graph.names import covers
 from samediff.training.schedules import Rate, Settings
 from samediff.training.updaters import Updater
 
@@ -102,11 +102,7 @@ class TrainingConfig(Group):
 
     def groups_of(self, name: str) -> tuple[str, ...]:
         """The keys of the groups that hold the variable `name`."""
-        return tuple(
-            key
-            for key in dict(self.groups)
-            if name == key or name.startswith(f"{key.rstrip('/')}/") or fnmatch.fnmatchcase(name, key)
-        )
+        return tuple(key for key in dict(self.groups) if covers(key, name))
 
     def settings(self, keys: Sequence[str]) -> Group:
         """The settings for a variable that is in these groups."""

@@ -116,6 +116,7 @@ class Fit:
             raise ArgumentError(
                 "An iterator is used up after one epoch. Pass the function that makes it, or a list."
             )
+        self.state.begin_run(is_resumed=self.history.steps > 0)
         self._audience = Audience(self.listeners, position.memory)
         # The counters that are ahead of the graph's until the next commit.
         self._shuffles, self._epochs_ever = self.session.graph.randomness.shuffles, self.state.epochs
@@ -175,6 +176,7 @@ class Fit:
             step = training_step(self.session, config, outputs=self._tally.outputs)
             if step.program.placeholders != self._placeholders:
                 raise GraphError("The loss now needs other placeholders. Call fit again, with data for them.")
+            self.state.begin_run(is_resumed=True)
             self._runner = Runner(self.session, self.state, step, config, self.placement)
         self._runner.epoch = self._epochs_ever
         self._runner.run(

@@ -101,6 +101,7 @@ class Training:
             trainable = tuple(variable for variable in chosen if variable.trainable)
         step = training_step(session, config, losses, trainable)
         batch = Arrays(Reader(graph, step.program, config.names), feeds, None)
+        self._training.begin_run()
         runner, reported = Runner(session, self._training, step, config, Placement()), []
         runner.run(batch, lambda reports, _: reported.append(float(reports[0, 0].sum(dtype=float))))
         runner.commit()

@@ -52,6 +52,7 @@ def encode_training(state: TrainingState, graph: Graph) -> tuple[Any, dict[str, 
         if all(map(graph.names.holds, variables))
     ]
     data = {"updates": state.updates, "epochs": state.epochs, "kept": kept, "config": None}
+    data["is_reconfigured"] = state.is_reconfigured
     with contextlib.suppress(FileFormatError):  # it holds code; `required_config` will ask for it again
         data["config"] = encoded(state.config)
     return data | {"position": encoded(state.position)}, arrays
@@ -79,6 +80,7 @@ def decode_training(data: Mapping[str, Any], arrays: Mapping[str, NDArray], grap
     state = TrainingState(
         decoded(data["config"]), kept, data["updates"], data["epochs"], decoded(data["position"])
     )
+    state.is_reconfigured = bool(data.get("is_reconfigured"))
     require_count("updates", state.updates, minimum=0)
     require_count("epochs", state.epochs, minimum=0)
     if not isinstance(state.config, config.TrainingConfig | None) or not isinstance(

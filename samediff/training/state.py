@@ -70,17 +70,26 @@ class TrainingState:
     updates: int = 0
     epochs: int = 0
     position: Position | None = None
+    # A configuration has replaced another since the last step, so a new run starts its schedules at 0.
+    is_reconfigured: bool = False
 
     def configure(self, config: TrainingConfig) -> None:
         """Use `config` from now on, and forget the states of the kinds of updater that it does not have."""
         kinds = {kind_of(each.updater) for each in (config, *dict(config.groups).values()) if each.updater}
         kinds |= {PENDING} if config.accumulate > 1 else set()
         self.kept = {key: kept for key, kept in self.kept.items() if key[0] in kinds}
+        self.is_reconfigured |= self.config is not None
         self.config = config
+
+    def begin_run(self, *, is_resumed: bool = False) -> None:
+        """Set the schedules' counters for steps that are about to be taken."""
+        if self.is_reconfigured and not is_resumed:
+            self.updates = self.epochs = 0
+        self.is_reconfigured = False
 
     def required_config(self) -> TrainingConfig:
         """The configuration, which there must be."""
-        if self.config is None and self.updates:
+        if self.config is None and (self.updates or self.kept):
             raise GraphError(
                 "The model has been trained, but has no configuration. One that holds code, such as an Optax "
                 "transformation, is not saved. Pass it to sd.set_training_config again; its state was kept."
