@@ -224,7 +224,7 @@ class _Edit:
 
 
 def covers(key: str, name: str) -> bool:
-    """Whether `key` is this name, a scope of it (up to a "/" or a "."), or a pattern with "*" that fits it."""
+    """Whether `key` is this name, a scope of it (up to a "/" or a "."), or a fitting pattern with "*"."""
     scope = key.rstrip("/.")
     return (
         name == key
