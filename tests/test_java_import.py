@@ -45,7 +45,9 @@ def assert_within(found, expected, error):
         np.testing.assert_allclose(found[name], wanted, rtol=0, atol=error, err_msg=name, strict=True)
 
 
-# The limits are about four times the distance from Java's numbers to those of plain float32 JAX.
+# The limits are about four times the distance from Java's numbers to those of plain float32 JAX. The softmax
+# of Cnn3dSynthetic is saturated, so rounding decides its gradients. Their limit is Java's own distance from
+# float64, 6e-3, and that of its weights is one Nesterov step of that size.
 @needs_samples
 @pytest.mark.parametrize(
     ("name", "output_error", "gradient_error"),
@@ -53,7 +55,7 @@ def assert_within(found, expected, error):
         ("MLPMoonSD", 5e-7, 7e-7),
         pytest.param("MLPMnistSD", 3e-6, 1.5e-7, marks=pytest.mark.slow),
         pytest.param("LenetMnistSD", 3e-6, 1e-4, marks=pytest.mark.slow),
-        pytest.param("Cnn3dSynthetic", 1.2e-7, 2e-3, marks=pytest.mark.slow),
+        pytest.param("Cnn3dSynthetic", 1.2e-7, 6e-3, marks=pytest.mark.slow),
         ("RnnCsvSequenceClassification1", 8e-6, None),
     ],
 )
@@ -70,7 +72,7 @@ def test_a_model_gives_javas_predictions_and_gradients(name, output_error, gradi
 @needs_samples
 @pytest.mark.parametrize(
     ("name", "error"),
-    [("MLPMoonSD", 2.4e-7), pytest.param("Cnn3dSynthetic", 4e-5, marks=pytest.mark.slow)],
+    [("MLPMoonSD", 2.4e-7), pytest.param("Cnn3dSynthetic", 1.9 * 0.01 * 6e-3, marks=pytest.mark.slow)],
 )
 def test_the_stored_configuration_reaches_javas_trained_weights(name, error):
     sd, batches = import_java(model_path(name)), recorded(name, "train_in")
