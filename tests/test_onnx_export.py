@@ -1,5 +1,6 @@
 """Exported models, as ONNX Runtime runs them."""
 
+import contextlib
 import itertools
 import sys
 from pathlib import Path
@@ -12,7 +13,8 @@ import pytest
 from cases import CASES
 from test_ops import EDGES, Built, each
 
-from samediff import UnsupportedError
+from samediff import SameDiff, SameDiffError, UnsupportedError
+from samediff.control_flow import building
 from samediff.interop import export_onnx
 from samediff.interop.to_onnx import files
 from samediff.interop.to_onnx.exporter import MAPPINGS
@@ -25,16 +27,10 @@ from workloads.in_samediff import MODELS, dense_layers
 
 rng = np.random.default_rng(0)
 # Some of their cases have settings that ONNX lacks.
-PARTLY_EXPORTED = {"cosine_distance", "euclidean_distance", "image_resize", "left_shift", "right_shift"}
-PARTLY_EXPORTED |= {
-    "grid_sample",
-    "lstm_layer",
-    "max_pool_with_argmax",
-    "resample",
-    "sparse_softmax_cross_entropy",
-    "sort",
-    "top_k",
-}
+PARTLY_EXPORTED = """
+    cosine_distance euclidean_distance grid_sample image_resize left_shift lstm_layer max_pool_with_argmax
+    resample right_shift sort sparse_softmax_cross_entropy top_k
+""".split()  # noqa: SIM905
 
 
 def normal(*shape):
@@ -63,35 +59,35 @@ def assert_same(sd, path, outputs, *feeds, tolerance=1e-5):
             np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance, strict=True)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("known_axes", [slice(None), slice(1, None), slice(0)], ids=["all", "batch", "none"])
-@each(CASES + EDGES)
-def test_each_op_matches_its_reference_or_is_refused(case, known_axes, path):
-    if case.op not in MAPPINGS and known_axes != slice(None):
-        return
-    try:
-        built = Built(case, "float32", known_axes)
-    except ValueError:
-        assert known_axes != slice(None)  # some ops need to know a size
-        return
-    try:
-        export_onnx(built.sd, path, built.outputs)
-    except UnsupportedError as error:
-        assert case.op not in MAPPINGS or case.op in PARTLY_EXPORTED or known_axes != slice(None), error  # noqa: PT017
-        assert not path.exists()
-        return
+def assert_matches_reference(built, path):
+    export_onnx(built.sd, path, built.outputs)
     feeds = {name: x.astype("float32") if name in built.floats else x for name, x in built.feeds.items()}
     for found, expected, output in zip(runner(path)(feeds), built.expected, built.outputs, strict=True):
         assert (found.shape, found.dtype) == (expected.shape, output.dtype)
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.slow
+@each(CASES + EDGES)
+def test_each_op_matches_its_reference_or_is_refused(case, path):
+    try:
+        assert_matches_reference(Built(case, "float32"), path)
+    except UnsupportedError:
+        assert case.op not in MAPPINGS or case.op in PARTLY_EXPORTED
+        assert not path.exists()
+        return
+    for known_axes in slice(1, None), slice(0):
+        with contextlib.suppress(SameDiffError):  # the op or its mapping may need to know a size
+            assert_matches_reference(Built(case, "float32", known_axes), path)
+
+
 def test_every_mapping_is_of_an_op():
     assert set(MAPPINGS) <= set(list_ops())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WORKLOADS)
-def test_benchmark_models_match_after_training(name, sd, path):
+def test_benchmark_models_match(name, sd, path):
     workload = WORKLOADS[name]
     inputs, _ = workload.examples(rng, 3)
     x = sd.placeholder("x", (None, *inputs.shape[1:]), inputs.dtype)
@@ -157,6 +153,24 @@ def test_a_loop_that_reaches_its_limit_fails(sd, path):
     assert_same(sd, path, [v], {"x": np.array(2, "f")}, {"x": np.array(11, "f")})
     with pytest.raises(Exception, match="out of data bounds"):
         runner(path)({"x": np.array(1.1, "f")})
+
+
+def test_functions_and_fused_ops_of_a_loaded_graph(sd, path):
+    x = sd.placeholder("x", (None, 3))
+    block = sd.define_function("block", lambda x: sd.layers.dense(x, 3, activation="gelu"), x)
+    out = (sd.math.tanh(block(block(x)), name="inner") * 2).rename("out")
+    sd.fuse("inner", out)
+    sd.save(path.with_suffix(".safetensors"))
+    assert_same(SameDiff.load(path.with_suffix(".safetensors")), path, ["out"], {"x": normal(4, 3)})
+
+
+def test_a_scan_that_stops_early(sd, path):
+    def step(total, row):
+        return total + row.sum(), row * 2
+
+    x = sd.placeholder("x", (None, 2))
+    outputs = building.scan(sd._graph, step, 0.0, x, None, False, None, lambda total: total < 5)
+    assert_same(sd, path, outputs, {"x": np.ones((6, 2), "f")}, {"x": np.full((2, 2), 9, "f")})
 
 
 def test_subscripts_follow_numpy(sd, path):

@@ -75,6 +75,22 @@ def max_pooling(sd, new):
     )
 
 
+def overlapping_pooling(sd, new):
+    kernel, stride = new.choice((3, 2), ((4, 3), (3, 1)), (3, 1))
+    return sd.cnn.max_pooling2d(
+        new(3, 4, new.size(6, 13), 9), kernel, stride, padding=new.choice(0, 1, "same")
+    )
+
+
+def stored_outputs_first(sd, new):
+    x = new(new.size(1, 2), 4, 9, 8)
+    for channels, filters in (4, 6), (6, 200):  # with fewer and with more filters than pixels
+        x = sd.cnn.conv2d(
+            x, new(filters, channels, 2, 2).transpose(2, 3, 1, 0), **new.window() | {"padding": "same"}
+        )
+    return x
+
+
 def norms(sd, new):
     width = new.choice(48, 67, 256)
     x = new(new.size(5, 8), 80, width, offset=new.choice(0, 20))
@@ -159,6 +175,22 @@ def written_out_attention(sd, new):
     return sd.nn.softmax(scores if mask is None else sd.where(mask, scores, -np.inf)) @ v
 
 
+def attention_as_exported(sd, new):
+    q, k, v = new(2, 3, 70, 16), new(2, 3, 16, 50), new(2, 3, 50, 8)
+    hidden = np.where(new.rng.random((2, 1, 1, 50)) < 0.3, new.choice(-np.inf, -3.4e38), 0)
+    bias = new(*new.choice((70, 50), (3, 1, 50))) + hidden
+    return sd.nn.softmax(new.choice(q @ k / 4 + bias, bias + (q * 0.5) @ (k * 0.5))) @ v
+
+
+def written_out_gelus(sd, new):
+    x = new(32) + new(3, 200, 20) @ new(20, 32)
+    gate = sd.math.erf(new.choice(x / 2**0.5, 0.5**0.5 * x)) + 1
+    exact = new.choice(x * gate * 0.5, x * 0.5 * gate, gate * 0.5 * x)
+    y = exact + new(32)
+    cubic = y + 0.044715 * new.choice(y**3, y * (y * y))
+    return 0.5 * y * (1 + sd.math.tanh((2 / np.pi) ** 0.5 * cubic))
+
+
 MODELS = {
     "CpuLinear CpuMatmul": dense,
     "CpuConv2D": conv2d,
@@ -166,6 +198,8 @@ MODELS = {
     "CpuDepthwiseConv2D": depthwise,
     "CpuDeconv2D": deconv2d,
     "CpuMaxPooling2D": max_pooling,
+    "CpuMaxPooling2D max_pooling2d": overlapping_pooling,
+    "CpuConv2D transpose": stored_outputs_first,
     "CpuLayerNorm CpuRmsNorm": norms,
     "CpuMax CpuSoftmax CpuLogSoftmax CpuSparseSoftmaxCrossEntropy": rows,
     "CpuRunningBatchNorm": batch_norm,
@@ -177,6 +211,8 @@ MODELS = {
     "channels_last": channels_last,
     "written_out_norm gain_into_norm bias_into_norm": written_out_norms,
     "written_out_attention": written_out_attention,
+    "written_out_attention matmul": attention_as_exported,
+    "written_out_gelu CpuGelu bias_into_product": written_out_gelus,
 }
 
 
@@ -236,6 +272,42 @@ def test_tuned_forms_have_second_derivatives(names):
         sd.set_loss_variables(first * new.rng.normal(size=first.shape).astype("float32"))
         found.append(sd.calculate_gradients({}, "v0", training=True)["v0"])
     np.testing.assert_allclose(*found, atol=1e-4 * abs(found[1]).max(), rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("half", "divisor", "cubic", "rules"),
+    [(0.5, 2**0.5, 0.044715, 2), (0.5, 1.414, 0.0447, 0), (1, 2**0.5, 0.044715, 0)],
+)
+def test_only_the_true_gelu_is_replaced(half, divisor, cubic, rules, sd):
+    x = sd.placeholder("x", (3,))
+    gates = sd.math.erf(x / divisor), sd.math.tanh((2 / np.pi) ** 0.5 * (x + cubic * x**3))
+    plan = sd.explain({"x": np.ones(3)}, [x * (1 + gate) * half for gate in gates])
+    assert [applied.rule for applied in plan.rewrites].count("written_out_gelu") == rules
+
+
+def test_the_tuned_gelu_has_the_right_limits(sd):
+    x = sd.var("x", np.tile(np.float32([-np.inf, -1e30, -50, 0, 50, np.inf, np.nan]), (3000, 1)))
+    y = sd.nn.gelu(x)
+    found = sd.output({}, y, sd.grad(y, x)).values()
+    expected = [[0, 0, 0, 0, 50, np.inf, np.nan], [0, 0, 0, 0.5, 1, 1, np.nan]]
+    np.testing.assert_allclose([each[0] for each in found], expected, atol=1e-30)
+
+
+def test_prepared_weights_follow_their_variable(sd):
+    x, weights = sd.placeholder("x", (None, 1, 1, 2)), sd.var("weights", np.float32([[[[1, 2]]]]))
+    out = sd.cnn.conv2d(x, weights.transpose(2, 3, 1, 0))
+    sd.set_loss_variables(out)
+    sd.set_training_config(TrainingConfig(Sgd(1.0)))
+    feeds, run = {"x": np.float32([[[[1, 10]]]])}, sd.compile([x], [out])
+    assert run(feeds["x"])[0].item() == 21
+    weights.value = [[[[3, 4]]]]
+    assert run(feeds["x"])[0].item() == 43
+    assert "prepared_weights" in str(sd.explain(feeds, out))
+    assert "weights_in_place" in str(sd.explain(feeds))
+    sd.fit(feeds, progress=False)
+    assert run(feeds["x"])[0].item() == 2 - 60
+    sd.output(feeds, sd.assign(weights, 1.0), out)
+    assert run(feeds["x"])[0].item() == 11
 
 
 def test_distances_of_all_pairs_do_not_store_every_difference(sd):

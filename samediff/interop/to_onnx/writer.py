@@ -49,7 +49,8 @@ class Value:
 
     @property
     def shape(self) -> Shape:
-        assert self.known_shape is not None
+        if self.known_shape is None:
+            raise Unsupported("the number of axes of an inner value is not known")
         return self.known_shape
 
     @property
@@ -157,7 +158,8 @@ class Writer:
     def vector(self, sizes: Any) -> Value:
         """The int64 vector of a number, a value, or nested sequences of those."""
         if isinstance(sizes, Value):
-            return self.Reshape(sizes.astype(INT64), [-1]) if sizes.ndim != 1 else sizes.astype(INT64)
+            wide = sizes.astype(INT64)
+            return wide if len(sizes.known_shape or ()) == 1 else self.Reshape(wide, [-1])
         flat = np.array(sizes, object).ravel().tolist()
         if any(isinstance(size, Value) for size in flat):
             return self.Concat(*map(self.vector, flat), axis=0)
