@@ -143,7 +143,7 @@ class OnnxImporter(Importer):
                 raise Unsupported("sparse ones")
         # PyTorch stores a factor such as attention's scale as a vector of one element.
         not_factors = {
-            name for node in graph.node if node.op_type not in ("Mul", "Div", "Pow") for name in node.input
+            name for node in _with_inner_nodes(graph.node) if node.op_type not in ("Mul", "Div", "Pow") for name in node.input
         }
         for tensor in graph.initializer:
             with self.noting("Initializers", name := tensor.name, [name]):
