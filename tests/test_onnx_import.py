@@ -130,6 +130,26 @@ def test_statistics_and_settings_are_no_weights():
         import_onnx(model)["scales"].value = [1, 1, 2, 2]
 
 
+def test_masks_are_no_weights():
+    model = parsed(
+        """
+        g (float[2] x) => (float[2] y) {
+            zero = Constant <value_float = 0.0> ()
+            turned = Transpose(compared)
+            hidden = Equal(turned, zero)
+            kept = Where(hidden, zero, x)
+            y = Sum(kept, added, bias)
+        }""",
+        **{
+            "compared": np.float32([1, 0]),
+            "added": np.float32([0, -np.inf]),
+            "bias": normal(2),
+            "unused": normal(2),
+        },
+    )
+    assert trained(import_onnx(model, trainable=True)) == ["bias"]
+
+
 def test_without_initializers_the_constants_are_the_weights():
     model = parsed(
         "g (float[2] x) => (float[2] y) { w = Constant <value_floats = [1.0, 2.0]> ()  y = Mul(x, w) }"
@@ -211,6 +231,47 @@ def test_a_loop_of_no_trips_and_one_past_its_limit():
         import_onnx(loop("", "Less(top, limit)", False), max_iterations=3)["last"].eval(feeds)
 
 
+THRICE = """
+    g (float[2] x) => (float[?] y) {{
+        three = Constant <value_int = 3> ()
+        {first}
+        last = Loop (three, , first) <body = b (int64 i, bool go, {kind} v) => (bool again, {kind} next)
+            <float[2] w = {{2.0, 3.0}}> {{
+            again = {condition}(go)
+            scaled = Mul(x, w)
+            next = {step}
+        }}>
+        y = {final}
+    }}"""
+GROWING = {
+    "first": "first = Neg(x)",
+    "kind": "float[?]",
+    "final": "Neg(last)",
+    "step": "Concat <axis = 0> (v, scaled)",
+}
+APPENDING = {
+    "first": "first = SequenceEmpty()",
+    "kind": "seq(float[?])",
+    "final": "ConcatFromSequence <axis = 0> (last)",
+    "step": "SequenceInsert(v, scaled)",
+}
+
+
+@pytest.mark.parametrize("parts", [GROWING, APPENDING])
+def test_a_short_loop_may_grow_its_state_and_has_its_weights_once(parts):
+    model = parsed(THRICE.format(condition="Identity", **parts))
+    sd = import_onnx(model, trainable=True)
+    assert_as_in_runtime(sd, model, {"x": normal(2)})
+    assert trained(sd) == ["w"]
+
+
+@pytest.mark.parametrize("step", ["Add(v, scaled)", GROWING["step"]])
+def test_a_condition_on_which_runtimes_differ_is_an_error(step):
+    sd = import_onnx(parsed(THRICE.format(condition="Not", **GROWING | {"step": step})))
+    with pytest.raises(RangeError, match="no initial condition"):
+        sd["y"].eval({"x": [1, 2]})
+
+
 def test_scan_with_axes_and_directions():
     model = parsed("""
         g (float[n] first, float[n, t] items) => (float[n] last, float[n, t] sums) {
@@ -258,12 +319,12 @@ def test_local_functions_with_attributes_and_defaults():
     assert list(import_onnx(model)["y"].eval({"x": [-16, 3]})) == [-1, 3]
 
 
-def test_a_function_that_calls_itself():
-    model = parsed(
-        f"g (float[1] x) => (float[1] y) {{ y = local.F(x) }} {FUNCTION} F (x) => (y) {{ y = local.F(x) }}"
-    )
-    with pytest.raises(FileFormatError, match="call themselves"):
-        import_onnx(model)
+@pytest.mark.parametrize(("last", "message"), [("local.F0", "calls itself"), ("Neg", "more than 500,000")])
+def test_functions_that_would_expand_without_end(last, message):
+    names = [*(f"local.F{n}" for n in range(1, 23)), last]
+    functions = [f"{FUNCTION} F{n} (x) => (y) {{ h = {op}(x)  y = {op}(h) }}" for n, op in enumerate(names)]
+    with pytest.raises(FileFormatError, match=message):
+        import_onnx(parsed("g (float[1] x) => (float[1] y) { y = local.F0(x) }" + "".join(functions)))
 
 
 def test_a_mapping_of_ones_own(monkeypatch):
@@ -337,7 +398,7 @@ def test_one_error_lists_all_that_is_unsupported():
         ("y = Transpose <perm = [1, 0]> (x)", 17, UnsupportedError, "Transpose"),
         ("y = Add(x, ghost)", 17, FileFormatError, "'ghost', which nothing defines"),
         ("z = Neg(x)", 17, FileFormatError, "'y', which nothing defines"),
-        ("y = Neg(x)  y = Abs(x)", 17, FileFormatError, "'y' is defined twice"),
+        ("y = Neg(x)  y = Abs(x)", 17, FileFormatError, "'y' .* defined twice"),
     ],
 )
 def test_faulty_models(body, opset, error, message):

@@ -107,8 +107,7 @@ class Importer:
             value = self.sd.constant(self.sd._graph.names.unused(name), value)
             value.node.generated_name = True
         if isinstance(value, SDVariable) and not self.is_in_body:
-            is_new = value.node.generated_name and not value.node.literal
-            value = value.rename(name) if is_new else self.sd.identity(value, name=name)
+            value = value.rename(name) if value.node.generated_name else self.sd.identity(value, name=name)
         self.values[name] = value
 
     def literal(self, name: str, array: NDArray) -> SDVariable:

@@ -21,7 +21,8 @@ from samediff.interop.from_onnx import (  # noqa: F401  (importing them fills th
     signal,
     windows,
 )
-from samediff.interop.from_onnx.builder import OnnxImporter, Scope
+from samediff.interop.from_onnx.builder import OnnxImporter
+from samediff.interop.from_onnx.nodes import Scope
 from samediff.interop.from_onnx.reading import Source, declared_type, dtype_of, opsets_of, read_model
 from samediff.interop.from_onnx.table import onnx_mapping
 from samediff.interop.importer import Trainable
@@ -50,14 +51,14 @@ def import_onnx(
     proto, folder = read_model(model)
     graph, scope = proto.graph, Scope(opsets_of(proto.opset_import))
     importer = OnnxImporter(proto, folder, trainable, seed=seed, max_iterations=max_iterations)
-    importer.initialize(graph, {})
+    importer.initialize(graph, scope)
     _define_inputs(importer, graph, input_shapes or {})
     importer.build_graph(graph.node, scope)
     for output in graph.output:
         with importer.noting("Outputs", output.name, ()):
             _require_as_declared(output, importer.value(output.name))
     if importer.refused:
-        importer.note_unmapped(graph.node, scope)
+        importer.note_unmapped()
     return importer.finish(trainable)
 
 

@@ -43,7 +43,7 @@ def is_size(number: Any) -> bool:
     return is_symbol(number) and number in _SIZES
 
 
-class Folder:
+class Folding:
     """Works out what follows from literals and shapes alone, with the graph's own ops."""
 
     def __init__(self) -> None:

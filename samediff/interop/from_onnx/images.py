@@ -95,6 +95,8 @@ def _resize(
     ):
         ratios = sizes / sd.gather(sd.shape(x), axes)
         factors, targets, nudge = [importer.setting(pick(ratios))] * len(axes), [], 0.5
+    if (coordinate_transformation_mode, mode, nearest_mode) == ("tf_half_pixel_for_nn", "nearest", "floor"):
+        coordinate_transformation_mode, nearest_mode = "half_pixel", "round_prefer_ceil"
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
     bounds = _numbers(importer, roi) if crops else []
     if crops and len(bounds) != 2 * len(axes):

@@ -68,7 +68,7 @@ def _gather(importer: OnnxImporter, x: SDVariable, indices: SDVariable, *, axis:
 @mapping("GatherElements")
 def _gather_elements(importer: OnnxImporter, x: SDVariable, indices: SDVariable, *, axis: int) -> SDVariable:
     sd, axis = importer.sd, normalize_axis_index(axis, x.ndim)
-    own, wanted = (importer.folder.sizes(each.node) for each in (x, indices))
+    own, wanted = (importer.folding.sizes(each.node) for each in (x, indices))
     # On the other axes, the indices cover only the start of `x`, where NumPy would broadcast them.
     if own[:axis] + own[axis + 1 :] != wanted[:axis] + wanted[axis + 1 :]:
         sizes = [-1 if other == axis else size_at(importer, indices, other) for other in range(x.ndim)]

@@ -10,7 +10,7 @@ from onnx.defs import OpSchema
 
 from samediff.core.types import DType, TensorType
 from samediff.graph.variable import SDVariable
-from samediff.interop.from_onnx.folding import Folder, is_symbol
+from samediff.interop.from_onnx.folding import Folding, is_symbol
 from samediff.interop.from_onnx.reading import Opsets
 from samediff.interop.mappings import Unsupported
 
@@ -95,7 +95,7 @@ def function_of(
 
 
 def relate_sizes(
-    folder: Folder, schema: OpSchema, node: onnx.NodeProto, inputs: Sequence[Any], outputs: Sequence[Any]
+    folding: Folding, schema: OpSchema, node: onnx.NodeProto, inputs: Sequence[Any], outputs: Sequence[Any]
 ) -> None:
     """Note which unknown sizes of a node's outputs equal which of its inputs."""
     unknown = {
@@ -107,8 +107,8 @@ def relate_sizes(
     has_body = any(each.type == AttributeProto.GRAPH for each in node.attribute)
     if not unknown or has_body or not all(isinstance(each, SDVariable) for each in given.values()):
         return
-    types = {name: _type_proto(folder.sizes(each.node), each.dtype) for name, each in given.items()}
-    values = {name: folder.value(each.node) for name, each in given.items()}
+    types = {name: _type_proto(folding.sizes(each.node), each.dtype) for name, each in given.items()}
+    values = {name: folding.value(each.node) for name, each in given.items()}
     data = {name: onnx.numpy_helper.from_array(value) for name, value in values.items() if value is not None}
     try:
         found = onnx.shape_inference.infer_node_outputs(schema, node, types, data)
@@ -117,7 +117,7 @@ def relate_sizes(
     for name, variable in unknown.items():
         dims = found[name].tensor_type.shape.dim if name in found else ()
         if len(dims) == len(variable.type.shape):
-            folder.relate(
+            folding.relate(
                 variable, [int(dim.dim_param) if dim.dim_param[:1] == "-" else None for dim in dims]
             )
 

@@ -87,8 +87,8 @@ def _shape(importer: OnnxImporter, x: SDVariable, *, start: int = 0, end: int | 
 
 @mapping("Reshape")
 def _reshape(importer: OnnxImporter, x: SDVariable, shape: SDVariable, *, allowzero: int = 0) -> SDVariable:
-    sd, own, count = importer.sd, importer.folder.sizes(x.node), count_of(shape)
-    entries = importer.folder.entries(shape.node)
+    sd, own, count = importer.sd, importer.folding.sizes(x.node), count_of(shape)
+    entries = importer.folding.entries(shape.node)
     if entries is None:
         if allowzero or not x.ndim or not count:
             return x.reshape(shape)
@@ -110,7 +110,7 @@ def _reshape(importer: OnnxImporter, x: SDVariable, shape: SDVariable, *, allowz
         return sd.where(shape[axis] == 0, sd.size_at(x, axis), shape[axis])
 
     result = x.reshape([size(axis) for axis in range(count)])
-    importer.folder.relate(result.node, [each if is_size(each) else None for each in wanted])
+    importer.folding.relate(result.node, [each if is_size(each) else None for each in wanted])
     return result
 
 
@@ -167,7 +167,7 @@ def _transpose(importer: OnnxImporter, x: SDVariable, *, perm: list[int] | None 
 @mapping("Expand")
 def _expand(importer: OnnxImporter, x: SDVariable, shape: SDVariable) -> SDVariable:
     sd, count = importer.sd, count_of(shape)
-    entries = importer.folder.entries(shape.node)
+    entries = importer.folding.entries(shape.node)
     numbers = [None] * count if entries is None else entries.tolist()
 
     def size(axis: int) -> Any:
