@@ -394,6 +394,7 @@ def test_one_error_lists_all_that_is_unsupported():
         ("y = Add(x, x)", 6, UnsupportedError, "before opset 7"),
         ("y = Add(x, x)", 999, UnsupportedError, "opset 999"),
         ("y = Add(x)", 17, UnsupportedError, "Add: 1 inputs"),
+        ('y = Add(x, "")', 17, UnsupportedError, "lacks the input B"),
         ("y = Less(x, x)", 17, UnsupportedError, "declared as float32, but computed as bool"),
         ("y = Transpose <perm = [1, 0]> (x)", 17, UnsupportedError, "Transpose"),
         ("y = Add(x, ghost)", 17, FileFormatError, "'ghost', which nothing defines"),

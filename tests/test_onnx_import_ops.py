@@ -137,6 +137,7 @@ OTHERS = [
     case("Div", 14, WHOLE, scalar(-2, "int32")),
     case("Cast", 13, WHOLE, to=3),
     case("Cast", 13, np.array([65519, 65520, -3e38, 0.1], "float32"), to=10),
+    case("Sub", 14, X[0, 0, :, None], weights(4)),
     case("Pow", 15, X, scalar(3)),
     case("Reshape", 13, X, ints(0, -1, 2)),
     case("Flatten", 13, X, axis=2),

@@ -1,10 +1,11 @@
 """Reads ONNX models into graphs of our own ops."""
 
+import warnings
 from collections.abc import Mapping
 
 import onnx
 
-from samediff.core.errors import ShapeError, UnknownNameError, require_count, suggest
+from samediff.core.errors import SameDiffWarning, ShapeError, UnknownNameError, require_count, suggest
 from samediff.core.types import ShapeLike, as_shape
 from samediff.graph.variable import SDVariable
 from samediff.interop.from_onnx import (  # noqa: F401  (importing them fills the table)
@@ -53,7 +54,9 @@ def import_onnx(
     importer = OnnxImporter(proto, folder, trainable, seed=seed, max_iterations=max_iterations)
     importer.initialize(graph, scope)
     _define_inputs(importer, graph, input_shapes or {})
-    importer.build_graph(graph.node, scope)
+    # Warnings about likely slips are for code that its reader can change.
+    with warnings.catch_warnings(action="ignore", category=SameDiffWarning):
+        importer.build_graph(graph.node, scope)
     for output in graph.output:
         with importer.noting("Outputs", output.name, ()):
             _require_as_declared(output, importer.value(output.name))

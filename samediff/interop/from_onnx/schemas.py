@@ -1,6 +1,7 @@
 """What the onnx library knows of each op: its attributes, their defaults, its function, its shapes."""
 
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -63,6 +64,11 @@ def require_conforming(schema: OpSchema, node: onnx.NodeProto) -> None:
         raise Unsupported(f"it lacks the attribute {', '.join(missing)}")
     if not schema.min_input <= len(node.input) <= schema.max_input:
         raise Unsupported(f"{len(node.input)} inputs")
+    for name, formal in zip(
+        node.input, itertools.chain(schema.inputs, itertools.cycle(schema.inputs[-1:])), strict=False
+    ):
+        if not name and formal.option != OpSchema.FormalParameterOption.Optional:
+            raise Unsupported(f"it lacks the input {formal.name}")
 
 
 def is_function(schema: OpSchema) -> bool:

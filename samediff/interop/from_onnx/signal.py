@@ -24,8 +24,8 @@ def _dft(
     onesided: int,
     axis: Any = -2,
 ) -> SDVariable:
-    if x.dtype != FLOAT64 and importer.node.op == "DFT":
-        # Terms that cancel would be left with the rounding errors of the largest one.
+    if x.dtype != FLOAT64 and importer.node.op == "DFT" and not inverse:
+        # Terms that cancel are left with the rounding error of the whole sum, which only the inverse divides.
         wide = _dft(
             importer, x.cast_to(FLOAT64), length, given, inverse=inverse, onesided=onesided, axis=axis
         )
