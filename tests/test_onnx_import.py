@@ -106,6 +106,13 @@ def test_a_slice_between_two_fed_sizes_has_no_known_size():
     assert_as_in_runtime(import_onnx(model), model, {"x": normal(4)})
 
 
+def test_a_size_from_a_remainder_or_a_loop_is_not_taken_for_known(sd):
+    size = sd.size(sd.placeholder("x", (None,)))
+    assert sd.zeros([size // 2 % 2]).shape == (None,)
+    (power,) = sd.while_loop(lambda v: v < size, lambda v: (v * 2,), (np.int64(1),))
+    assert sd.zeros([power]).eval({"x": np.ones(5)}).shape == (8,)
+
+
 def test_shapes_can_be_given():
     model = parsed("g (float[a, b] x, float[] z) => (float[] y) { s = Squeeze(x)  y = Add(s, z) }")
     with pytest.raises(UnsupportedError, match=r"(?s)Inputs: no shape.*'z'.*Squeeze.*input_shapes"):
@@ -128,6 +135,21 @@ def test_statistics_and_settings_are_no_weights():
         import_onnx(model, trainable=["conv.weights"])
     with pytest.raises(GraphError, match="scales"):
         import_onnx(model)["scales"].value = [1, 1, 2, 2]
+
+
+def test_a_scope_has_the_weights_that_only_its_ops_use():
+    model = parsed(
+        """
+        g (float[1, 1, 2] x) => (float[1, 1, 2] y) {
+            "/block/block.1/Conv_output_0" = Conv(x, "onnx::Conv_7")
+            "/block/block.1/Add_output_0" = Add("/block/block.1/Conv_output_0", tied)
+            "/block/block.10/MatMul_output_0" = MatMul("/block/block.1/Add_output_0", "onnx::MatMul_8")
+            y = Add("/block/block.10/MatMul_output_0", tied)
+        }""",
+        **{"onnx::Conv_7": normal(1, 1, 1), "onnx::MatMul_8": normal(2, 2), "tied": normal(2)},
+    )
+    assert trained(import_onnx(model, trainable="block.1")) == ["onnx::Conv_7"]
+    assert trained(import_onnx(model, trainable="block/")) == ["onnx::Conv_7", "onnx::MatMul_8"]
 
 
 def test_masks_are_no_weights():

@@ -20,6 +20,7 @@ from samediff.ops.sizing import SizingStep
 
 # A program is compiled for the values of the placeholders that steer it, so larger ones count as data.
 _MAX_STEERING_ELEMENTS = 16
+_UNEVEN_TRIAL_SIZES = (2**13 - 1, 1006)
 # Sizes are worked out as an op is added, so a small file must not have that fill the memory.
 _MAX_EVALUATED_ELEMENTS = 2**24
 
@@ -83,7 +84,12 @@ def known_values(variable: Variable) -> tuple[Any, ...]:
     fed = any(source.value is None for source in read)
     if fed or any(None in output.type.shape for op in ops for output in op.outputs):
         return (None,) * math.prod(sizes)
-    trials = (itertools.repeat(1), *(itertools.count(size, size) for size in (TRIAL_SIZE, OTHER_TRIAL_SIZE)))
+    # The usual trial sizes are round, and so agree on a remainder such as that of `size // 2 % 2`.
+    odd = _UNEVEN_TRIAL_SIZES if any(op.op.elementwise and not op.op.rearranges for op in ops) else ()
+    trials = (
+        itertools.repeat(1),
+        *(itertools.count(size, size) for size in (TRIAL_SIZE, OTHER_TRIAL_SIZE, *odd)),
+    )
     results = [_evaluate(variable, ops, read, unknown_sizes) for unknown_sizes in trials]
     return tuple(values[0] if len(set(values)) == 1 else None for values in zip(*results, strict=True))
 

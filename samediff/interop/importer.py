@@ -18,13 +18,17 @@ from samediff.core.errors import (
 )
 from samediff.core.origin import current_origin
 from samediff.core.types import FLOATS, NDArray
+from samediff.graph.body import BodyOp
 from samediff.graph.building import add_under_free_name, make_literal
 from samediff.graph.nodes import VariableType
+from samediff.graph.scopes import under_scope
 from samediff.graph.static import known_values, static_graph
 from samediff.graph.variable import SDVariable, handle
 from samediff.interop.mappings import Build, Node, Table, Unsupported, attribute_names
 from samediff.interop.problems import Problems, some
 from samediff.model import SameDiff
+from samediff.ops.catalogue.shapes import Shape, SizeAt
+from samediff.ops.catalogue.unary import CastTo, Identity
 
 # Whether to train all float weights, or the names of those to train, or of scopes that hold them.
 Trainable: TypeAlias = bool | str | Collection[str]
@@ -121,15 +125,9 @@ class Importer:
         """The numbers of an input that a mapping needs now. They must follow from constants and shapes."""
         if not isinstance(value, SDVariable):
             return np.asarray(value)
-        ops, read = static_graph([value.node])
-        unusable = any(source.value is None for source in read) or any(op.draws for op in ops)
-        if unusable or None in value.shape:
+        numbers = certain_values(value)
+        if numbers is None or (isinstance(numbers, tuple) and None in numbers):
             raise Unsupported(f"{what} must be constant")
-        numbers: Any = known_values(value.node) if ops else value.node.value
-        if ops and None in numbers:
-            raise Unsupported(f"{what} must be constant")
-        for source in read:  # the graph would not follow a new value
-            source.literal |= source.kind is VariableType.CONSTANT
         return np.asarray(numbers, value.dtype).reshape(cast(tuple[int, ...], value.shape))
 
     def finish(self, trainable: Trainable = False) -> SameDiff:
@@ -153,8 +151,8 @@ class Importer:
             return self.weights() if trainable else []
         weights, chosen = {weight.name: weight for weight in self.weights()}, []
         for wanted in names_in(trainable):
-            scopes = tuple(wanted.rstrip("/.") + separator for separator in "/.")
-            found = [weight for name, weight in weights.items() if name == wanted or name.startswith(scopes)]
+            stored = (weight.node for weight in weights.values())
+            found = [weights[each.name] for each in under_scope(wanted, stored, self.sd._graph.ops())]
             if not found and wanted in self.sd and self.sd[wanted].variable_type is VariableType.CONSTANT:
                 found = [self.sd[wanted]]
             if not found:
@@ -181,6 +179,26 @@ class Importer:
         for name, result in zip(node.outputs, results, strict=False):
             if name:
                 self.define(name, result)
+
+
+def certain_values(value: SDVariable) -> Any:
+    """The flat values if they are the same in every call, or else None. Single ones may be None too."""
+    ops, read = static_graph([value.node])
+    if (
+        None in value.shape
+        or any(v.value is None or v.writers for v in read)
+        or any(op.draws or isinstance(op.op, BodyOp) for op in ops)
+    ):
+        return None
+    # Trial sizes tell which sizes have been moved where, but could agree by chance after arithmetic.
+    is_open = any(None in op.inputs[0].type.shape for op in ops if op.op.reads_shapes_only)
+    if is_open and not all(
+        op.op.rearranges or isinstance(op.op, Shape | SizeAt | Identity | CastTo) for op in ops
+    ):
+        return None
+    for source in read:  # the graph would not follow a new value
+        source.literal |= source.kind is VariableType.CONSTANT
+    return known_values(value.node) if ops else np.ravel(value.node.value)
 
 
 def names_in(trainable: Trainable) -> list[str]:

@@ -1,18 +1,15 @@
 """The integers that TensorFlow passes as tensors: axes, which must be constant, and sizes, which need not."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from samediff.graph.static import known_values, static_graph
 from samediff.graph.variable import SDVariable, handle
-from samediff.interop.importer import Importer
+from samediff.interop.importer import Importer, certain_values
 from samediff.interop.mappings import Unsupported
 from samediff.interop.tensor_arrays import follows_from_sizes
-from samediff.ops.catalogue.shapes import Shape, Stack
-from samediff.ops.catalogue.unary import CastTo, Identity
+from samediff.ops.catalogue.shapes import Stack
 
 # A number where it is known on import, and else a scalar of the graph. Arithmetic works on both.
 Size: TypeAlias = Any
@@ -32,23 +29,10 @@ def entries(vector: SDVariable) -> list[Size]:
     op = vector.producer
     if op and isinstance(op.op, Stack) and op.op.axis == 0:  # a fed element would hide the others
         return [entry for part in op.inputs for entry in entries(handle(vector.graph, part))]
-    values = _certain_values(vector) or [None] * int(count)
+    found = certain_values(vector) if follows_from_sizes(vector) else None
+    values = [None] * int(count) if found is None else np.array(found, object).tolist()
     flat = vector.reshape(-1) if None in values and vector.ndim > 1 else vector
     return [(flat[n] if flat.ndim else flat) if value is None else value for n, value in enumerate(values)]
-
-
-def _certain_values(vector: SDVariable) -> Sequence[int | None]:
-    """The values that are the same in every call, with None for the others. It may be empty."""
-    if not follows_from_sizes(vector):
-        return ()
-    ops, read = static_graph([vector.node])
-    # Trial sizes tell which sizes have been moved where, but could agree by chance on `size // 2 % 2`.
-    is_open = any(None in op.inputs[0].type.shape for op in ops if op.op.reads_shapes_only)
-    if is_open and not all(op.op.rearranges or isinstance(op.op, Shape | Identity | CastTo) for op in ops):
-        return ()
-    for source in read:  # the graph would not follow a new value
-        source.literal = True
-    return known_values(vector.node) if ops else np.ravel(vector.value).tolist()
 
 
 def is_known(*sizes: Size) -> bool:
