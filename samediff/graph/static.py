@@ -84,6 +84,8 @@ def known_values(variable: Variable) -> tuple[Any, ...]:
     fed = any(source.value is None for source in read)
     if fed or any(None in output.type.shape for op in ops for output in op.outputs):
         return (None,) * math.prod(sizes)
+    if not any(None in op.inputs[0].type.shape for op in ops if op.op.reads_shapes_only):
+        return tuple(_evaluate(variable, ops, read, ()))
     # The usual trial sizes are round, and so agree on a remainder such as that of `size // 2 % 2`.
     odd = _UNEVEN_TRIAL_SIZES if any(op.op.elementwise and not op.op.rearranges for op in ops) else ()
     trials = (
