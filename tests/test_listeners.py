@@ -12,7 +12,7 @@ import pytest
 from tensorboardX.proto.event_pb2 import Event
 from test_training import DATA, X, Y, classifier, fit, stored
 
-from samediff import ArgumentError, GraphError, NonFiniteError, SameDiff, TrainingConfig
+from samediff import ArgumentError, GraphError, NonFiniteError, SameDiff, SameDiffWarning, TrainingConfig
 from samediff.training import (
     Checkpoint,
     EarlyStopping,
@@ -135,6 +135,29 @@ def test_early_stopping_restores_the_best_also_after_a_failure_or_a_resume(walke
     walk(cut, 4, Checkpoint(tmp_path), stopping)
     cut = SameDiff.load(Checkpoint(tmp_path).latest())
     assert (walk(cut, 20, stopping, resume=True).steps, cut["w"].value) == (5, 3)
+
+
+def test_restoring_the_best_does_not_disturb_a_resumed_run(walker, tmp_path):
+    listeners = EarlyStopping(9, restore_best=True), Checkpoint(tmp_path, every_epochs=100)
+    walk(walker, 4, *listeners, steps=2, max_steps=7)
+    cut = SameDiff.load(listeners[1].latest())  # written as `fit` ended
+    assert cut["w"].value == 2
+    assert walk(cut, 4, *listeners, steps=2, resume=True).validation_loss == [1, 1, 9, 25]
+    assert cut["w"].value == 2
+    cut["w"].rename("v")
+    with pytest.raises(GraphError, match="no longer has"):
+        walk(cut, 5, *listeners, steps=2, resume=True)
+
+
+def test_a_resume_that_cannot_be_the_same_run_is_pointed_out(walker):
+    batches = ({"x": [x]} for x in range(9))
+    fit(walker, batches, max_steps=2)
+    with pytest.warns(SameDiffWarning, match="does not begin as it did"):
+        fit(walker, batches, resume=True)
+    with pytest.warns(SameDiffWarning, match="nothing to resume"):
+        fit(walker, {"x": [1]}, resume=True)
+    with pytest.warns(SameDiffWarning, match="validation loss is nan"):
+        assert list(dict(fit(walker, {"x": [1]}, validation={"x": [np.nan]}))) == ["loss", "validation_loss"]
 
 
 def test_checkpoints_keep_the_last_and_the_best_and_spare_other_runs(walker, tmp_path):

@@ -43,6 +43,9 @@ def test_every_form_of_data_gives_the_same_result(tmp_path):
     forms = [
         DATA,
         (X, Y),
+        (frame[[0, 1, 2]], frame["label"]),
+        (X.tolist(), Y.tolist()),
+        [batch | {"id": ["a"]} for batch in batches()],
         {"x": frame[[0, 1, 2]], "y": frame["label"]},
         {
             "x": mapped(tmp_path / "x.npy", np.asfortranarray(X)),
@@ -178,6 +181,7 @@ def test_the_history_has_metrics_for_training_and_validation():
     history = fit(sd, epochs=2, validation=held_out, metrics=[Evaluation("y", "head")])
     found = sd.output(held_out, "head", *sd.loss_variables)
     assert history.validation_loss[-1] == pytest.approx(found[sd.loss_variables[0].name], rel=1e-6)
+    assert history.validation_loss[-1] == pytest.approx(sd.evaluate(held_out))
     assert history["validation_accuracy"][-1] == (found["head"].argmax(1) == Y[:13]).mean()
     assert [len(axes.lines[0].get_xdata()) for axes in history.plot().axes] == [2, 2, 2]
 

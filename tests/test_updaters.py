@@ -192,6 +192,37 @@ def test_accumulated_batches_equal_one_large_one_even_across_a_save(reduction, t
     check(small, large["line/w"].value, large["line/b"].value)
 
 
+@pytest.mark.parametrize("batches", [1, 4])
+def test_a_penalty_beside_a_sum_is_accumulated_once(sd, batches):
+    w = sd.var("w", 1.0)
+    sd.set_loss_variables((sd.placeholder("x", (None,)) * w).sum() + w * w)
+    sd.set_training_config(TrainingConfig(t.Sgd(1), accumulate=batches))
+    fit(sd, {"x": [1, 2, 3, 4]}, batch_size=4 // batches)
+    assert w.value == 1 - (10 + 2)
+
+
+def test_a_group_can_turn_off_the_decay_of_adamw(sd):
+    w, b = sd.var("w", 1.0), sd.var("b", 1.0)
+    sd.set_loss_variables((w + b) * sd.constant("zero", 0.0))
+    sd.train_step(
+        {}, config=TrainingConfig(t.AdamW(0.5, weight_decay=0.5), groups={b: t.Group(weight_decay=0)})
+    )
+    assert (w.value, b.value) == (0.75, 1)
+
+
+def test_an_optax_state_outlives_freezing_and_renaming(sd):
+    a, b = sd.var("a", 0.0), sd.var("b", 0.0)
+    sd.set_loss_variables(-a - b)
+    sd.set_training_config(TrainingConfig(optax.sgd(lambda step: step + 1.0, momentum=1.0)))
+    for edit in (lambda: sd.freeze(b), lambda: sd.unfreeze(b), lambda: a.rename("c"), lambda: sd.freeze(a)):
+        edit()
+        sd.train_step({})
+    sd.unfreeze(a)
+    sd.train_step({})
+    # Each step is its number, times the number of steps that the variable has taken part in.
+    assert (a.value, b.value) == (1 * 1 + 2 * 2 + 3 * 3 + 5 * 4, 2 * 1 + 3 * 2 + 4 * 3 + 5 * 4)
+
+
 def test_an_optax_transformation_sees_all_variables_and_its_state_is_saved(tmp_path):
     def config():
         schedule = optax.exponential_decay(0.1, 1, 0.5)

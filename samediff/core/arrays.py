@@ -1,6 +1,9 @@
 """Turns what users pass into arrays, refusing any conversion that would change a value."""
 
+import functools
 import math
+import zlib
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -90,6 +93,11 @@ def to_device(array: NDArray) -> jax.Array:
         # On a CPU, device_put may share memory with its argument.
         result: jax.Array = jax.device_put(np.array(array, order="C"))
     return result
+
+
+def checksum(arrays: Iterable[Any]) -> int:
+    """A number that is the same for the same bytes."""
+    return functools.reduce(lambda crc, array: zlib.crc32(np.asarray(array).tobytes(), crc), arrays, 0)
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DType) -> NDArray:

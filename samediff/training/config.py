@@ -42,7 +42,8 @@ class Group(Settings):
     def rates(self) -> list[Rate]:
         """The values of `RATES`. An Optax transformation has its learning rate inside."""
         rate = self.updater.learning_rate if isinstance(self.updater, Updater) else 1.0
-        return [rate, *(getattr(self, name) or 0.0 for name in RATES[1:])]
+        decay = getattr(self.updater, "weight_decay", 0.0) if self.weight_decay is None else self.weight_decay
+        return [rate, self.l1 or 0.0, self.l2 or 0.0, decay]
 
     def without_rates(self) -> Self:
         """What the compiled step depends on: these settings, with 1 for each rate that is in use."""

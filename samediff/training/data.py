@@ -11,11 +11,11 @@ import numpy as np
 
 from samediff.compiler.feeds import check_shape, converted, ordered_feeds
 from samediff.compiler.lowering import Program
-from samediff.core.arrays import aligned_empty
+from samediff.core.arrays import aligned_empty, checksum
 from samediff.core.errors import ArgumentError, DTypeError, FeedError, ShapeError, require_count
 from samediff.core.types import NDArray
 from samediff.graph.graph import Graph
-from samediff.graph.nodes import Variable, VariableType
+from samediff.graph.nodes import Variable
 from samediff.ops.invocation import as_tuples
 
 # A larger array, like a memory-mapped one, is never copied whole: it is converted batch by batch.
@@ -52,6 +52,10 @@ class Batch(NamedTuple):
         static = tuple((v, as_tuples(x.tolist())) for v, x in self.whole.items() if v in program.static)
         return Signature(batched, whole, static)
 
+    def checksum(self) -> int:
+        """A number that tells it from other batches."""
+        return checksum(self.feeds().values())
+
     def room(self, capacity: int) -> dict[Variable, NDArray]:
         """Arrays that can hold this many batches like this one."""
         return {v: aligned_empty((capacity, *x.shape), v.type.dtype) for v, x in self.batched.items()}
@@ -77,6 +81,7 @@ class Batches(abc.ABC):
     steps: int | None = None  # in an epoch, if that is known
     layout: dict[str, Any]  # what must stay the same for an epoch to be resumed
     is_in_memory = False
+    first: int | None = None  # the checksum of the epoch's first batch, where its order is not ours
     is_used_up_by_reading = False
 
     @abc.abstractmethod
@@ -103,10 +108,13 @@ def batches_of(
     if batch_size is not None:
         require_count("batch_size", batch_size)
     reader = Reader(graph, program, names)
-    is_tuple_of_arrays = isinstance(data, tuple | list) and len(data) > 0 and all(map(_is_array, data))
-    if data is None or hasattr(data, "items") or (is_tuple_of_arrays and len(data) == len(names or data)):
+    if data is None or hasattr(data, "items") or _are_unnamed_arrays(data, names):
         return Arrays(reader, data, batch_size)
-    if _is_array(data) or isinstance(data, str | bytes) or not (callable(data) or isinstance(data, Iterable)):
+    if (
+        hasattr(data, "shape")
+        or isinstance(data, str | bytes)
+        or not (callable(data) or isinstance(data, Iterable))
+    ):
         raise DTypeError(
             f"The data must map placeholders to arrays, as in {{'x': X, 'y': Y}}, or be an iterable of such "
             f"batches, but got a {type(data).__name__}."
@@ -150,10 +158,10 @@ class Reader(NamedTuple):
         return batched, whole
 
     def _named(self, feeds: Any) -> Mapping[Any, Any] | None:
-        if hasattr(feeds, "columns") and hasattr(feeds, "items"):  # a table, which may have other columns too
-            kinds = {name: self.graph.names[name].kind for name in feeds.columns if name in self.graph.names}
-            return {name: feeds[name] for name, kind in kinds.items() if kind is VariableType.PLACEHOLDER}
         if feeds is None or hasattr(feeds, "items"):
+            names = [placeholder.name for placeholder in self.program.placeholders]
+            if feeds is not None and all(name in feeds.keys() for name in names):  # noqa: SIM118 (a table too)
+                return {name: feeds[name] for name in names}  # it may have other columns, such as an id
             return feeds  # type: ignore[no-any-return]
         arrays = feeds if isinstance(feeds, tuple | list) else [feeds]
         if len(arrays) > len(self.names):  # fewer will do where no labels are needed
@@ -219,11 +227,11 @@ class Stream(Batches):
     def __init__(self, reader: Reader, data: Any) -> None:
         self._reader, self._data = reader, data
         self.is_used_up_by_reading = isinstance(data, Iterator)
-        self.layout = {"examples": "an iterable"}
         try:
             self.steps = len(data) if isinstance(data, Sized) else None
         except TypeError:  # a DataLoader over a stream
             self.steps = None
+        self.layout = {"batches of an iterable": self.steps}
 
     def start(self, epoch: int, skipped: int = 0, order: NDArray | None = None) -> None:
         data = self._data
@@ -261,6 +269,8 @@ class Stream(Batches):
     def _read(self, data: Iterable[Any], skipped: int) -> Iterator[Batch]:
         number = 0
         for number, batch in enumerate(self._not_empty(data), 1):
+            if number == 1:
+                self.first = batch.checksum()
             if number > skipped:
                 yield batch
         if number == 0:
@@ -285,8 +295,17 @@ def _are_alike(first: Batch, other: Batch) -> bool:
     return same_shapes and all(np.array_equal(x, other.whole[v]) for v, x in first.whole.items())
 
 
-def _is_array(value: Any) -> bool:
-    return hasattr(value, "shape") and not hasattr(value, "columns")
+def _are_unnamed_arrays(data: Any, names: Sequence[str]) -> bool:
+    """Whether `data` is arrays in the order of `names`, and no sequence of batches."""
+
+    def is_array(part: Any) -> bool:
+        if isinstance(part, list):  # of numbers or rows, where a batch would be a list of arrays
+            return not any(hasattr(item, "shape") for item in part[:1])
+        return hasattr(part, "shape") and (isinstance(data, tuple) or not hasattr(part, "columns"))
+
+    if not isinstance(data, tuple | list):
+        return bool(names) and hasattr(data, "shape")
+    return 0 < len(data) <= len(names or data) and all(map(is_array, data))
 
 
 def _stays_in_place(value: Any) -> bool:

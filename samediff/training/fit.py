@@ -18,7 +18,9 @@ from samediff.core.errors import (
     GraphError,
     NonFiniteError,
     RangeError,
+    SameDiffError,
     require_count,
+    warn,
 )
 from samediff.core.types import NDArray
 from samediff.evaluation import Evaluator
@@ -69,6 +71,10 @@ class Fit:
     # Setting up, which changes nothing
 
     def _check_arguments(self) -> None:
+        if hasattr(self.epochs, "__len__"):
+            raise ArgumentError(
+                "Give the labels with the features, as in sd.fit({'x': X, 'y': Y}, epochs=5)."
+            )
         require_count("epochs", self.epochs, minimum=0)
         if self.max_steps is not None:
             require_count("max_steps", self.max_steps, minimum=0)
@@ -109,6 +115,9 @@ class Fit:
                     f"The epoch that is under way began with {position.layout}, not with {layout}."
                 )
             self._tally.restore(position.tally)
+        done = len(self.history.loss)
+        if done > self.epochs or (0 < done == self.epochs and position.layout != layout):
+            warn(f"The last run has had {done} epochs, so there is nothing to resume. Drop resume=.")
         position.layout = layout
         read = [self._batches, *([self._held_out.batches] if self._held_out else [])]
         is_repeated = self.epochs - len(self.history.loss) > 1 and self.max_steps is None
@@ -140,10 +149,19 @@ class Fit:
             self._tally.clear()
             position.shuffles = self._shuffles
             self._notify("epoch_start")
+            if self.is_stopped:
+                return False
         order = None
         if self.shuffle and isinstance(batches, Arrays):
             order = self.session.graph.randomness.order(position.shuffles, batches.size)
         batches.start(len(self.history.loss) + 1, position.batches, order)
+        batches.peek()
+        if position.batches and position.first != batches.first:
+            warn(
+                f"The data does not begin as it did before, so the {position.batches} batches skipped to "
+                "resume the epoch are not those that were trained on. Give it in order, from its start."
+            )
+        position.first = batches.first
         with self._explaining():
             while self._steps_left() and (batch := batches.peek()):
                 if not position.batches:
@@ -161,7 +179,15 @@ class Fit:
         self._can_undo = False
         if self._held_out:
             self._commit()
-            self._held_out.count(self._held_out_tally, epoch)
+            try:
+                self._held_out.count(self._held_out_tally, epoch)
+            except SameDiffError as error:
+                error.args = (
+                    f"{error}\nThat was in the validation after epoch {epoch}, whose weights are kept.",
+                )
+                raise
+            if math.isnan(self._held_out_tally.loss):
+                warn("The validation loss is nan. Look for NaNs in the validation data.")
             figures |= self._held_out_tally.figures(VALIDATION)
         with uninterrupted():
             self.history.add_epoch(figures)

@@ -1,5 +1,6 @@
 """`History`, what `fit` reports."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,6 +43,13 @@ class History:
         if name not in series:
             raise UnknownNameError(f"The history has {list(series)}, but no {name!r}.{suggest(name, series)}")
         return series[name]
+
+    def keys(self) -> list[str]:
+        """The names of the series, so that `dict(history)` works."""
+        return list(self.series())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.series())
 
     def copy(self) -> "History":
         """One that later epochs do not change."""

@@ -3,7 +3,7 @@
 import math
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from samediff.core.errors import ArgumentError, require_choice, require_count
+from samediff.core.errors import ArgumentError, GraphError, require_choice, require_count
 from samediff.core.extras import optional
 from samediff.core.types import NDArray
 from samediff.storage.container import FilePath
@@ -103,7 +103,10 @@ class EarlyStopping(Listener):
 
     def operation_start(self, at: At) -> None:
         self.best_epoch = None
-        if at.history.loss:  # a run that has stopped stays so when it is resumed
+        if "last" in at.memory:  # a resumed run goes on from its last weights, and the model has the best
+            at.memory["best"] = _exchange(at, at.memory["last"])
+            del at.memory["last"]
+        if at.history.loss:  # a run that has stopped stays so
             self._judge(at)
 
     def epoch_end(self, at: At) -> None:
@@ -114,9 +117,9 @@ class EarlyStopping(Listener):
             at.memory["best"] = {variable.name: variable.value for variable in changing}
 
     def operation_end(self, at: At) -> None:
-        for name, value in at.memory.get("best", {}).items() if self.restore_best else ():
-            if name in at.sd:
-                at.sd[name].value = value
+        if self.restore_best and "best" in at.memory:
+            at.memory["last"] = _exchange(at, at.memory["best"])
+            del at.memory["best"]
 
     def _judge(self, at: At) -> None:
         since = self._monitor.epochs_since_best(at)
@@ -125,8 +128,18 @@ class EarlyStopping(Listener):
             at.stop()
 
 
+def _exchange(at: At, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the model these values, and return those that it had."""
+    if missing := [name for name in values if name not in at.sd]:
+        raise GraphError(f"Early stopping has kept values for {missing}, which the model no longer has.")
+    before = {name: at.sd[name].node.value for name in values}
+    for name, value in values.items():
+        at.sd[name].value = value
+    return before
+
+
 class Checkpoint(Listener):
-    """Saves the model in `folder` after every `every_epochs` epochs, and every `every_steps` steps.
+    """Saves the model in `folder` every `every_epochs` epochs, every `every_steps` steps, and as `fit` ends.
 
     It keeps the last `keep_last` of its files, or all for None, and with `keep_best` that of the best epoch
     too, by `monitor` as in `EarlyStopping`. It never overwrites or deletes the files of another run.
@@ -150,6 +163,7 @@ class Checkpoint(Listener):
         self.folder, self.every, self.every_epochs = Path(folder), every_steps, every_epochs
         self.keep_last, self.keep_best = keep_last, keep_best
         self._monitor = _Monitor(monitor, mode)
+        self._saved_step: float = math.inf
 
     def latest(self) -> Path | None:
         """The newest checkpoint in the folder, from which a run can be resumed."""
@@ -161,6 +175,7 @@ class Checkpoint(Listener):
 
     def operation_start(self, at: At) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
+        self._saved_step = at.step
 
     def iteration_done(self, at: At) -> None:
         self._save(at, "checkpoint", self.keep_last)
@@ -171,7 +186,12 @@ class Checkpoint(Listener):
         if self.every_epochs and at.epoch % self.every_epochs == 0:
             self._save(at, "checkpoint", self.keep_last)
 
+    def operation_end(self, at: At) -> None:
+        if (self.every or self.every_epochs) and at.step > self._saved_step:
+            self._save(at, "checkpoint", self.keep_last)
+
     def _save(self, at: At, kind: str, keep: int | None) -> None:
+        self._saved_step = at.step
         if not _is_first_host():
             return
         number = max(self._numbered("checkpoint|best"), default=0) + 1

@@ -118,11 +118,14 @@ class Training:
     def evaluate(
         self, data: Any, *evaluators: Any, batch_size: int = 256, parallel: Parallel | bool = False
     ) -> Any:
-        """A new evaluator like the given one that has counted `data`; for several, a tuple of them."""
-        if not evaluators:
-            raise ArgumentError("Name an evaluator, as in sd.evaluate(data, Evaluation('y', 'logits')).")
+        """A new evaluator like the given one that has counted `data`; for several, a tuple of them.
+
+        With none, it gives the loss over `data`.
+        """
         tally = Tally(self._session.graph, [each for given in evaluators for each in _listed(given)])
-        self._scoring(data, batch_size, parallel, tally.outputs).count(tally)
+        self._scoring(data, batch_size, parallel, tally.outputs, with_loss=not evaluators).count(tally)
+        if not evaluators:
+            return tally.loss
         is_single = len(evaluators) == 1 and isinstance(evaluators[0], Evaluator)
         return tally.evaluators[0] if is_single else tuple(tally.evaluators)
 
@@ -136,10 +139,15 @@ class Training:
         return self._scoring(data, batch_size, parallel, variables).predict()
 
     def _scoring(
-        self, data: Any, batch_size: int, parallel: Parallel | bool, outputs: tuple[Variable, ...]
+        self,
+        data: Any,
+        batch_size: int,
+        parallel: Parallel | bool,
+        outputs: tuple[Variable, ...],
+        with_loss: bool = False,
     ) -> Scoring:
         placement = placement_for(parallel, self._session.graph)
-        return Scoring(self._session, self._training, data, batch_size, placement, outputs)
+        return Scoring(self._session, self._training, data, batch_size, placement, outputs, with_loss)
 
 
 def _checked(config: TrainingConfig) -> TrainingConfig:

@@ -9,6 +9,7 @@ from jax import Array
 
 from samediff.core.errors import GraphError
 from samediff.core.types import FLOAT32, NDArray
+from samediff.graph.building import derive, make_literal
 from samediff.graph.nodes import Variable
 from samediff.graph.walk import placeholders_of
 from samediff.ops.catalogue.binary import Add, Div, Mul
@@ -47,9 +48,22 @@ class Objective:
                 shares.append(examples)
         return jnp.array([[*totals, penalty], [*shares, examples]], self.dtype)
 
+    def for_accumulating(self, batches: int) -> list[Variable] | None:
+        """The parts, such that their gradients can be added up over batches; or None if all are averaged."""
+        if not self._is_sum.any():
+            return None
+        return [
+            part
+            if is_sum
+            else derive(
+                Div(part, make_literal(np.array(batches, part.type.dtype), "batches", part.origin)), part
+            )
+            for part, is_sum in zip(self.parts, self._is_sum, strict=False)
+        ]
+
     def batch_share(self, report: Array) -> Array | None:
         """The weight of a batch's gradient among accumulated ones, or None if they are to be added up."""
-        if self._fed and self._is_sum[self._fed].all():
+        if self._is_sum.any():
             return None
         return report[1, self._fed[0] if len(self._fed) == 1 else -1]
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
@@ -13,7 +12,7 @@ from jax import Array
 from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from samediff.core.arrays import to_device
+from samediff.core.arrays import checksum, to_device
 from samediff.core.errors import ArgumentError, DTypeError, ShapeError
 from samediff.core.types import NDArray
 from samediff.graph.graph import Graph
@@ -29,11 +28,11 @@ _STEPS_ON_SEVERAL_HOSTS = 16
 class Parallel:
     """Training on several devices, each with a share of every batch. The result is that of one device.
 
-    `devices` are JAX's; None means all of the model's kind, on all hosts. `shard` maps variables to the axis
-    along which they, their gradients and their updater's state are divided among the devices.
+    `devices` are JAX's, or names; None means all of the model's kind, on all hosts. `shard` maps
+    variables to the axis along which they, their gradients and their updater's state are divided.
     """
 
-    devices: Sequence[jax.Device] | None = None
+    devices: Sequence[Any] | None = None
     shard: Mapping[Any, int] = dataclasses.field(default_factory=dict)
 
 
@@ -155,8 +154,7 @@ class Spread(Placement):
     def require_agreement(self, what: str, arrays: Sequence[Any]) -> None:
         if not self.mesh.is_multi_process:
             return
-        digest = functools.reduce(lambda crc, x: zlib.crc32(np.asarray(x).tobytes(), crc), arrays, 0)
-        if len(np.unique(multihost_utils.process_allgather(np.uint32(digest)))) > 1:
+        if len(np.unique(multihost_utils.process_allgather(np.uint32(checksum(arrays))))) > 1:
             raise ArgumentError(
                 f"The hosts differ in {what}. Each must run the same program with the same seed, and be "
                 "given the same data, from which it takes its share."
@@ -170,13 +168,12 @@ def placement_for(parallel: Parallel | bool, graph: Graph) -> Placement:
     if parallel is False:
         return Placement()
     parallel = Parallel() if parallel is True else parallel
-    devices = jax.devices(graph.machine.platform()) if parallel.devices is None else list(parallel.devices)
-    if not devices or any(
-        not isinstance(d, jax.Device) or d.platform != graph.machine.platform() for d in devices
-    ):
-        raise ArgumentError(
-            f"devices must be some of {jax.devices(graph.machine.platform())}, not {devices}."
-        )
+    devices = available = jax.devices(graph.machine.platform())
+    if parallel.devices is not None:
+        listed = parallel.devices if isinstance(parallel.devices, list | tuple) else []
+        devices = [graph.machine.with_device(device).device for device in listed]
+        if not devices or not set(devices) <= set(available):
+            raise ArgumentError(f"devices must be a list of some of {available}, not {parallel.devices!r}.")
     axes = {graph.resolve(reference): axis for reference, axis in parallel.shard.items()}
     for variable, axis in axes.items():
         if variable.value is None:

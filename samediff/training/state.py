@@ -1,7 +1,8 @@
 """What training remembers between calls."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Sequence
+import re
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +19,7 @@ from samediff.training.updaters import Updater
 
 # The kinds of state that belong to several variables together. The others are named after an updater.
 OPTAX, PENDING = "optax", "pending"
+_NUMBER = re.compile(r"#(\d+)")
 
 
 def update_dtype(variable: Variable) -> DType:
@@ -26,21 +28,33 @@ def update_dtype(variable: Variable) -> DType:
 
 
 def kind_of(updater: Any) -> str:
-    """Updaters of one kind go on from each other's state."""
+    """Updaters of one kind go on from each other's state. None stands for the accumulated gradients."""
+    if updater is None:
+        return PENDING
     return type(updater).__name__ if isinstance(updater, Updater) else OPTAX
 
 
 class Kept(NamedTuple):
-    """A tree of arrays, and what it was made for. Without that, the tree is a dict by path, from a file."""
+    """An updater's state, and the names that its variables have in it. With no names, it is `by_path()`."""
 
     tree: Any
-    maker: Hashable = None
+    updater: Any = None
+    names: tuple[str, ...] | None = None
 
     def by_path(self) -> dict[str, Array]:
-        """The arrays, under their places in the tree."""
-        if self.maker is None:
+        """The arrays under their places in the tree, where "#n" stands for the name of the n-th variable."""
+        if self.names is None:
             return dict(self.tree)
-        return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(self.tree)}
+        numbered = {jax.tree_util.DictKey(name): f"#{number}" for number, name in enumerate(self.names)}
+        leaves = jax.tree.leaves_with_path(self.tree)
+        return {"".join(numbered.get(key, str(key)) for key in path): leaf for path, leaf in leaves}
+
+    def by_role(self, variables: Sequence[Variable]) -> dict[tuple[Any, ...], Array]:
+        """The arrays under their paths without the numbers, each with the variables that it is for."""
+        return {
+            (_NUMBER.sub("#", path), *(variables[int(number)] for number in _NUMBER.findall(path))): leaf
+            for path, leaf in self.by_path().items()
+        }
 
 
 @dataclasses.dataclass
@@ -53,6 +67,7 @@ class Position:
     # The rest is of the epoch that is under way.
     batches: int = 0
     layout: dict[str, Any] = dataclasses.field(default_factory=dict)  # how its data was cut into batches
+    first: int | None = None  # see `Batches.first`
     shuffles: int = 0  # the shuffles before its own
     tally: dict[str, Any] = dataclasses.field(default_factory=dict)  # its losses and metrics so far
 
@@ -70,7 +85,7 @@ class TrainingState:
     updates: int = 0
     epochs: int = 0
     position: Position | None = None
-    # A configuration has replaced another since the last step, so a new run starts its schedules at 0.
+    # The configuration has been set since the last step, so a new run starts its schedules at 0.
     is_reconfigured: bool = False
 
     def configure(self, config: TrainingConfig) -> None:
@@ -78,8 +93,7 @@ class TrainingState:
         kinds = {kind_of(each.updater) for each in (config, *dict(config.groups).values()) if each.updater}
         kinds |= {PENDING} if config.accumulate > 1 else set()
         self.kept = {key: kept for key, kept in self.kept.items() if key[0] in kinds}
-        self.is_reconfigured |= self.config is not None
-        self.config = config
+        self.config, self.is_reconfigured = config, True
 
     def begin_run(self, *, is_resumed: bool = False) -> None:
         """Set the schedules' counters for steps that are about to be taken."""
@@ -98,22 +112,33 @@ class TrainingState:
             raise GraphError("There is no updater. Call sd.set_training_config(TrainingConfig(Adam(1e-3))).")
         return self.config
 
-    def recall(
-        self, kind: str, variables: Sequence[Variable], maker: Hashable, new: Callable[[], Any]
-    ) -> Any:
-        """What was kept for these variables, if it has every array of `new()`, and else that."""
-        kept = self.kept.get((kind, tuple(variables)))
-        if kept is not None and kept.maker == maker:
-            return kept.tree
-        if kept is None and kind in (OPTAX, PENDING):  # some may have been frozen since
+    def recall(self, updater: Any, variables: tuple[Variable, ...], new: Callable[[], Any]) -> Any:
+        """The state that `new` makes, with every array that has been kept from a state of the same build.
+
+        So an Optax transformation goes on for all of its variables if others are frozen or join them.
+        """
+        kind, names = kind_of(updater), tuple(variable.name for variable in variables)
+        keys = [(kind, variables)] if (kind, variables) in self.kept else []
+        if kind == OPTAX:
             wanted = set(variables)
-            kept = next((v for key, v in self.kept.items() if key[0] == kind and wanted <= set(key[1])), None)
-        if kept is not None:
-            expected, arrays = jax.eval_shape(new), kept.by_path()
-            types = {path: (x.shape, x.dtype) for path, x in Kept(expected, maker).by_path().items()}
-            if types.items() <= {path: (x.shape, x.dtype) for path, x in arrays.items()}.items():
-                return jax.tree.unflatten(jax.tree.structure(expected), [arrays[path] for path in types])
-        return new()
+            keys = [key for key in self.kept if key[0] == OPTAX and not wanted.isdisjoint(key[1])]
+        if keys and self.kept[keys[-1]][1:] == (updater, names) and keys[-1][1] == variables:
+            return self.kept[keys[-1]].tree
+        fresh = Kept(new(), updater, names)
+        arrays = fresh.by_role(variables)
+        for key in keys:  # from the oldest
+            known = self.kept[key].by_role(key[1])
+            if {role[0] for role in known} == {role[0] for role in arrays}:
+                arrays |= {
+                    role: x for role, x in known.items() if role in arrays and _are_alike(x, arrays[role])
+                }
+        return jax.tree.unflatten(jax.tree.structure(fresh.tree), arrays.values())
+
+    def keep(self, updater: Any, variables: tuple[Variable, ...], tree: Any) -> None:
+        """Note a state as the newest."""
+        key = kind_of(updater), variables
+        self.kept.pop(key, None)
+        self.kept[key] = Kept(tree, updater, tuple(variable.name for variable in variables))
 
     def move(self) -> None:
         """Put the updaters' states on JAX's default device."""
@@ -133,3 +158,7 @@ class TrainingState:
             if all(map(is_taken_over, variables))
         }
         return dataclasses.replace(self, kept=kept)
+
+
+def _are_alike(first: Array, second: Array) -> bool:
+    return (first.shape, first.dtype) == (second.shape, second.dtype)

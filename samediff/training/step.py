@@ -60,7 +60,10 @@ class Step:
         self.losses, self.outputs = better[: len(losses)], better[len(losses) :]
         self._given_losses = losses
         self.objective = Objective(self.losses)
-        self.grads = _gradients(session, self.losses, trainable, updater) if updater else {}
+        self.grads: dict[Variable, Variable] = {}
+        if updater:
+            scaled = self.objective.for_accumulating(updater.accumulate) if updater.accumulate > 1 else None
+            self.grads = _gradients(session, scaled or self.losses, trainable, updater)
         tables = {
             v: rows
             for v, grad in self.grads.items()

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -16,7 +16,7 @@ from samediff.graph.nodes import Variable
 from samediff.training.config import RATES, Group, TrainingConfig
 from samediff.training.packing import Packing, is_small
 from samediff.training.schedules import rate_values
-from samediff.training.state import PENDING, Kept, TrainingState, kind_of, update_dtype
+from samediff.training.state import TrainingState, update_dtype
 from samediff.training.updaters import Sgd, Updater
 
 # What is updated as one array.
@@ -112,12 +112,7 @@ class Update:
         states: dict[Variable, Any] = dict.fromkeys(self.variables, ())
         tree_states, pending = [], None
         for updater, variables in self._owners:
-            found = state.recall(
-                _kind(updater),
-                variables,
-                _maker(updater, variables),
-                functools.partial(self._new_state, updater, variables),
-            )
+            found = state.recall(updater, variables, functools.partial(self._new_state, updater, variables))
             if isinstance(updater, Updater):
                 states[variables[0]] = found
             elif updater is None:
@@ -140,7 +135,7 @@ class Update:
         for (updater, variables), tree in zip(
             self._owners, [*own, *trained.tree_states, trained.pending], strict=False
         ):
-            state.kept[_kind(updater), variables] = Kept(tree, _maker(updater, variables))
+            state.keep(updater, variables, tree)
 
     def _new_state(self, updater: Any, variables: Sequence[Variable]) -> Any:
         weights = [variable.value.astype(update_dtype(variable)) for variable in variables]
@@ -238,7 +233,7 @@ class Update:
             direction, states[entry] = (jax.vmap(update) if isinstance(entry, Packing) else update)(
                 grad, states[entry], old
             )
-            direction = direction + decay * old if rule.weight_decay else direction
+            direction = direction + decay * old if rule.rates()[-1] else direction
             weights[entry] = (old - rate * direction).astype(weights[entry].dtype)
         tree_states = []
         for (updater, variables), state in zip(self.trees.items(), trained.tree_states, strict=True):
@@ -269,12 +264,3 @@ def _within_norm(arrays: list[Array], limit: float | None) -> list[Array]:
 
 def _by_name(variables: Sequence[Variable], arrays: Sequence[Array]) -> dict[str, Array]:
     return {variable.name: array for variable, array in zip(variables, arrays, strict=True)}
-
-
-def _kind(updater: Any) -> str:
-    return PENDING if updater is None else kind_of(updater)
-
-
-def _maker(updater: Any, variables: Sequence[Variable]) -> Hashable:
-    """What decides how a state is arranged."""
-    return updater if isinstance(updater, Updater) else (updater, *(variable.name for variable in variables))

@@ -73,10 +73,7 @@ class Adam(Updater):
 class AdamW(Adam):
     """Adam that also subtracts `learning_rate * weight_decay * w` (Loshchilov and Hutter, 2019)."""
 
-    weight_decay: float = 0.01
-
-    def direction(self) -> Any:
-        return optax.chain(super().direction(), optax.add_decayed_weights(self.weight_decay))
+    weight_decay: float = 0.01  # that of the configuration or of a group takes its place
 
 
 @dataclasses.dataclass(frozen=True)

@@ -72,6 +72,7 @@ def configure(sd: SameDiff, text: str) -> list[str]:
         cause = f"it lacks {error}" if type(error) is KeyError else error
         warn(f"The training configuration is left out ({cause}). To train, call sd.set_training_config.")
     else:
+        sd._training.begin_run()
         sd._training.updates, sd._training.epochs = counts  # where its schedules have come to
     return losses
 
