@@ -152,6 +152,7 @@ def test_each_edit_takes_effect(sd):
 def test_freezing_by_scope_or_pattern(sd):
     for name in ("a.0.w", "a.0.b", "a.01.w", "a/b"):
         sd.var(name, 1.0)
+    sd.math.tanh(sd.var("onnx::MatMul_8", 1.0), name="/a.0/Tanh")
     sd.freeze("a.0", "*/b")
     assert [variable.name for variable in sd.trainable_variables] == ["a.01.w"]
 

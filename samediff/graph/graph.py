@@ -13,9 +13,10 @@ from samediff.core.origin import current_origin
 from samediff.core.types import FLOATS, NDArray, TensorType
 from samediff.core.xla import DEFAULT_MACHINE, Machine
 from samediff.graph.body import FunctionDefinition
-from samediff.graph.names import Names, covers
+from samediff.graph.names import Names
 from samediff.graph.nodes import Handle, SameDiffOp, Variable, VariableType
 from samediff.graph.randomness import Randomness
+from samediff.graph.scopes import under_scope
 from samediff.ops.catalogue.losses import Loss
 
 
@@ -146,7 +147,7 @@ class Graph:
         found = []
         for reference in references:
             name = reference if isinstance(reference, str) else self.resolve(reference).name
-            inside = [v for v in variables if covers(name, v.name)]
+            inside = under_scope(name, variables, self.ops)
             found += inside or [self.resolve(reference)]
         return found
 

@@ -152,7 +152,7 @@ class Importer:
         weights, chosen = {weight.name: weight for weight in self.weights()}, []
         for wanted in names_in(trainable):
             stored = (weight.node for weight in weights.values())
-            found = [weights[each.name] for each in under_scope(wanted, stored, self.sd._graph.ops())]
+            found = [weights[each.name] for each in under_scope(wanted, stored, self.sd._graph.ops)]
             if not found and wanted in self.sd and self.sd[wanted].variable_type is VariableType.CONSTANT:
                 found = [self.sd[wanted]]
             if not found:

@@ -7,8 +7,10 @@ from typing import Any, Self
 
 import optax
 
-from samediff.core.errors import ArgumentError, DTypeError, require_count
-from samediff.graph.names import covers
+from samediff.core.errors import ArgumentError, DTypeError, UnknownNameError, require_count, suggest
+from samediff.graph.graph import Graph
+from samediff.graph.nodes import Variable, VariableType
+from samediff.graph.scopes import under_scope
 from samediff.training.schedules import Rate, Settings
 from samediff.training.updaters import Updater
 
@@ -101,9 +103,16 @@ class TrainingConfig(Group):
         """The placeholders for the arrays of a tuple."""
         return (*self.features, *self.labels)
 
-    def groups_of(self, name: str) -> tuple[str, ...]:
-        """The keys of the groups that hold the variable `name`."""
-        return tuple(key for key in dict(self.groups) if covers(key, name))
+    def memberships(self, graph: Graph) -> dict[Variable, tuple[str, ...]]:
+        """For each variable that is in some groups, their keys."""
+        variables = [v for v in graph.names.variables() if v.kind is VariableType.VARIABLE]
+        keys: dict[Variable, tuple[str, ...]] = {}
+        for key in dict(self.groups):
+            if not (members := under_scope(key, variables, graph.ops)):
+                hint = suggest(key, [variable.name for variable in variables])
+                raise UnknownNameError(f"The group {key!r} holds no variable.{hint}")
+            keys |= {variable: (*keys.get(variable, ()), key) for variable in members}
+        return keys
 
     def settings(self, keys: Sequence[str]) -> Group:
         """The settings for a variable that is in these groups."""

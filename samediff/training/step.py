@@ -13,8 +13,8 @@ from samediff.compiler.lowering import Program
 from samediff.compiler.rewrites import rewritten
 from samediff.compiler.segments import Segments
 from samediff.compiler.session import Session
-from samediff.core.errors import GraphError, UnknownNameError, suggest
-from samediff.graph.nodes import Variable, VariableType
+from samediff.core.errors import GraphError
+from samediff.graph.nodes import Variable
 from samediff.ops.backward import Backward
 from samediff.ops.catalogue.linalg import Linear, Matmul
 from samediff.ops.context import RandomSource
@@ -63,14 +63,17 @@ class Step:
         self.grads: dict[Variable, Variable] = {}
         if updater:
             scaled = self.objective.for_accumulating(updater.accumulate) if updater.accumulate > 1 else None
-            self.grads = _gradients(session, scaled or self.losses, trainable, updater)
+            self.grads = _gradients(scaled or self.losses, trainable)
         tables = {
             v: rows
             for v, grad in self.grads.items()
             if session.allow_helpers and (rows := row_gradients(v, grad))
         }
         config = updater or TrainingConfig(Sgd())
-        self.update = Update(config, list(self.grads), tables, packs=session.platform() == "cpu")
+        memberships = config.memberships(session.graph)
+        self.update = Update(
+            config, {v: memberships.get(v, ()) for v in self.grads}, tables, packs=session.platform() == "cpu"
+        )
         self.sparse = {table: rows for table, rows in tables.items() if table in self.update.sparse}
         lookups = [rows for parts in self.sparse.values() for rows in parts]
         # The gradients that a step computes.
@@ -183,12 +186,7 @@ def training_step(
     return session.cached(Step, losses or graph.losses(), outputs, trainable, config.structure)
 
 
-def _gradients(
-    session: Session, losses: list[Variable], trainable: tuple[Variable, ...], config: TrainingConfig
-) -> dict[Variable, Variable]:
-    names = [v.name for v in session.graph.names.variables() if v.kind is VariableType.VARIABLE]
-    for key in set(dict(config.groups)).difference(*map(config.groups_of, names)):
-        raise UnknownNameError(f"The group {key!r} holds no variable.{suggest(key, names)}")
+def _gradients(losses: list[Variable], trainable: tuple[Variable, ...]) -> dict[Variable, Variable]:
     grads = gradient_graph(losses, trainable, None)
     if not any(grads):
         raise GraphError("There is nothing to train: the loss depends on no variable that is not frozen.")

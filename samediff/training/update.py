@@ -46,10 +46,14 @@ class Update:
     """The update of some variables. Those that are in the same groups share a rule, and a row of rates."""
 
     def __init__(
-        self, config: TrainingConfig, variables: Sequence[Variable], tables: Collection[Variable], packs: bool
+        self,
+        config: TrainingConfig,
+        groups: Mapping[Variable, tuple[str, ...]],
+        tables: Collection[Variable],
+        packs: bool,
     ) -> None:
-        self.config, self.variables = config, list(variables)
-        groups = {variable: config.groups_of(variable.name) for variable in variables}
+        self.config = config
+        self.variables = variables = list(groups)
         self._rule_keys = list(dict.fromkeys(groups.values()))
         self._rules = list(map(config.settings, self._rule_keys))
         self._rule_of: dict[Entry, int] = {v: self._rule_keys.index(keys) for v, keys in groups.items()}
