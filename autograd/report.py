@@ -31,7 +31,10 @@ class InputCheck:
     def row(self) -> tuple[str, str, str]:
         """The variable, the result, and what was left out."""
         name = f"{self.name} {self.type}" + (" (second order)" if self.order > 1 else "")
-        result = f"{self.passed:,} {self.method} agree" + (f", {self.failed:,} differ" if self.failed else "")
+        agreeing = f"{self.method[:-1]} agrees" if self.passed == 1 else f"{self.method} agree"
+        result = f"{self.passed:,} {agreeing}"
+        if self.failed:
+            result += f", {self.failed:,} differ{'s' * (self.failed == 1)}"
         left_out = {
             "kink": self.kinks,
             "outside the domain": self.outside_domain,
@@ -111,8 +114,9 @@ class Report:
             parts.append(
                 tag("div", tag("strong", heading), tag("ul", *(tag("li", line) for line in details)))
             )
-        if self.inputs:
-            parts.append(table([("variable", "result", "left out"), *(check.row() for check in self.inputs)]))
+        if rows := [check.row() for check in self.inputs]:
+            header = ("variable", "result", "left out" if any(row[2] for row in rows) else "")
+            parts.append(table([header, *rows]))
         parts += [tag("p", note) for note in self.notes]
         colour = "#2da44e" if self.passed else "#e5534b"
         return tag("div", *parts, style=f"border-left:4px solid {colour};padding-left:1em")

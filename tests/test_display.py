@@ -137,7 +137,7 @@ def test_kernels_and_times(sd):
     notes = {lines[0]: lines[-1] for lines, _ in boxes(sd.draw(fusion=plan))}
     for name in ("fc", "fc_bp"):
         numbers = [str(n) for n, kernel in enumerate(plan.kernels, 1) if name in kernel.op_names]
-        assert notes[name] == f"kernel {', '.join(numbers)}"
+        assert re.fullmatch(f"kernels? {', '.join(numbers)}", notes[name])
     notes = {lines[0]: lines[-1] for lines, _ in boxes(sd.draw(profile=profile))}
     assert notes["linear_bp"].startswith(f"{profile.ops['fc/linear'].backward * 1e3:.3g} ms")
     assert sum(map(int, re.findall(r"(\d+)%", " ".join(notes.values())))) == pytest.approx(100, abs=5)

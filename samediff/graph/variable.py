@@ -304,7 +304,8 @@ class SDVariable(Handle):
     def _repr_html_(self) -> str:
         source = f"= {formula(self.producer)}" if self.producer else kind_of(self.node)
         heading = tag("code", tag("strong", self.name), f" {self.node.type} {source}")
-        return tag("div", heading, *(tag("pre", text, style="margin:4px 0") for text in self._values()))
+        style = "margin:4px 0;font-family:monospace"  # Jupyter gives <pre> the font of its prose
+        return tag("div", heading, *(tag("pre", text, style=style) for text in self._values()))
 
     def _values(self) -> list[str]:
         """What eager mode shows. Looking at a variable never raises."""

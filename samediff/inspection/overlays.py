@@ -27,7 +27,7 @@ def show_kernels(diagram: Diagram, plan: Plan) -> str:
         if len(own) > _KERNELS_NAMED:
             box.lines.append(f"{len(own)} kernels")
         elif own:
-            box.lines.append(f"kernel {', '.join(map(str, own))}")
+            box.lines.append(f"kernel{'s' * (len(own) > 1)} {', '.join(map(str, own))}")
             for number in own:
                 members[number].append(box)
     # XLA may compute an op in several kernels. Its box gets the colour of the one that spans most boxes.
