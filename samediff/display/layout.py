@@ -82,7 +82,7 @@ def _dot(diagram: Diagram, labelled: bool) -> tuple[str, dict[str, Box | Frame]]
             if isinstance(child, Frame):
                 names[child] = f"cluster{next(numbers)}"
                 lines.append(f"subgraph {names[child]} {{")
-                lines.append(f"label={_quoted(child.label)}" if labelled else "margin=16")
+                lines.append(f"label={_quoted(child.label)}" if labelled else "margin=19")
                 add(child)
                 lines.append("}")
             else:
