@@ -62,7 +62,7 @@ class Drawing:
         return f"<Drawing: {self._caption}>"
 
     def _repr_html_(self) -> str:
-        return tag("div", self._notes(), scrolling(svg.embedded(Markup(self.svg), self._caption), 900))
+        return tag("div", self._notes(), scrolling(svg.embedded(Markup(self.svg), self._caption), 1100))
 
     def _notes(self) -> Markup:
         hint: list[str] = []
