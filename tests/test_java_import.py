@@ -340,16 +340,17 @@ def test_variables_keep_their_types_values_and_layouts(tmp_path):
     assert [v.name for v in sd.trainable_variables + sd.loss_variables] == ["w", "loss"]
     np.testing.assert_allclose(sd["loss"].eval({"x": X[:1]}), X[:1] @ weights + [1, 2], rtol=1e-6)
     assert [v.name for v in import_java(bytes(file), trainable=True).trainable_variables] == ["w", "c"]
+    assert [v.name for v in import_java(bytes(file), trainable=["w"]).trainable_variables] == ["w"]
 
 
 def test_a_placeholder_of_unknown_rank_needs_a_shape():
     file = JavaFile()
     file.op("tanh", file.placeholder("x", None), family="transform")
-    with pytest.raises(UnsupportedError, match=r"inputs=.*'x'"):
+    with pytest.raises(UnsupportedError, match=r"input_shapes=.*'x'"):
         import_java(bytes(file))
-    assert import_java(bytes(file), inputs={"x": (None, 3)})["x"].shape == (None, 3)
+    assert import_java(bytes(file), input_shapes={"x": (None, 3)})["x"].shape == (None, 3)
     with pytest.raises(UnknownNameError, match="no placeholder 'y'"):
-        import_java(bytes(file), inputs={"y": ()})
+        import_java(bytes(file), input_shapes={"y": ()})
 
 
 def test_an_op_waits_for_its_control_dependency():

@@ -204,6 +204,57 @@ def test_all_that_is_unsupported_is_listed_at_once():
         assert part in str(caught.value)
 
 
+@pytest.mark.parametrize(("dtype", "field"), [("FLOAT", "float_val"), ("DOUBLE", "double_val")])
+@pytest.mark.parametrize("op", ["FloorDiv", "TruncateDiv"])
+def test_a_multiple_of_a_float_is_divided_exactly(op, dtype, field):
+    divisor = {"FLOAT": 41, "DOUBLE": 49}[dtype]  # whose product with its reciprocal is below 1
+    sd = imported(
+        placeholder("x", -1, dtype=dtype),
+        const("by", f"{field}: {divisor}", dtype=dtype),
+        node("y", op, "x", "by"),
+    )
+    assert sd["y"].eval({"x": np.arange(50.0) * divisor}).tolist() == list(range(50))
+
+
+def test_ops_that_only_old_graphs_have():
+    sd = imported(
+        placeholder("x", 1, 1, 2, 2),
+        const("c", "float_val: [3, 8]", 2),
+        node("exp", "MatrixExponential", "x"),
+        node(
+            "norm",
+            "BatchNormWithGlobalNormalization",
+            "x",
+            *"cccc",
+            variance_epsilon="f: 1",
+            scale_after_normalization="b: false",
+        ),
+    )
+    results = sd.output({"x": [[[[0, 2], [0, 0]]]]}, "exp", "norm")
+    np.testing.assert_allclose(results["exp"][0, 0], [[1, 2], [0, 1]], atol=1e-6)
+    np.testing.assert_allclose(results["norm"][0, 0], [[1.5, 6], [1.5, 16 / 3]], rtol=1e-6)
+
+
+def test_a_print_shows_its_text_and_its_numbers(capsys):
+    sd = imported(
+        placeholder("x", dtype="INT32"),
+        node("text", "StringFormat", "x", template='s: "x is {}"', placeholder='s: "{}"'),
+        node("print", "PrintV2", "text"),
+        node("y", "Neg", "x", "^print"),
+    )
+    assert sd["y"].eval({"x": 7}) == -7
+    assert capsys.readouterr().out == "x is 7\n"
+
+
+def test_complex_numbers_take_no_part_in_other_ops():
+    with pytest.raises(UnsupportedError, match="Square: complex numbers"):
+        imported(placeholder("x", 2), node("z", "Complex", "x", "x"), node("y", "Square", "z"))
+
+
+def test_the_table_lists_its_ops():
+    assert "Conv2D" in sorted(tensorflow_mapping)
+
+
 @pytest.fixture
 def own_mappings(monkeypatch):
     for name, value in vars(tensorflow_mapping).items():
@@ -241,6 +292,10 @@ def doubling_calls(levels):
         (DENSE.replace("float_val", "float_vals"), "float_vals"),
         (b"\x89PNG\r\n\x1a\n" + bytes(50), "no TensorFlow GraphDef"),
         (b"\x08\x01\x12\x03\x0a\x01a", "SavedModel"),
+        (b"\x89HDF\r\n\x1a\n" + bytes(50), "Keras"),
+        (b"\x1c\0\0\0TFL3" + bytes(50), "TensorFlow Lite"),
+        (b"\x08\x08\x12\x07pytorch", "import_onnx"),
+        (b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
         (DENSE + placeholder("x"), "2 tensors named 'x'"),
         (DENSE + node("z", "Neg", "missing"), "nothing defines"),
         (DENSE + node("z", "Neg", "y:1"), "nothing defines"),

@@ -1,6 +1,7 @@
 """Models in other formats: ONNX, frozen TensorFlow graphs and the files of Java's SameDiff."""
 
 import importlib
+import inspect
 from typing import TYPE_CHECKING, Any
 
 from samediff.core.extras import optional
@@ -34,7 +35,8 @@ def __getattr__(name: str) -> Any:
     for package, (library, extra, names) in _FORMATS.items():
         if name in names:
             optional(library, name, extra)
-            return short_traceback(getattr(importlib.import_module(f"{__name__}.{package}"), name))
+            found = getattr(importlib.import_module(f"{__name__}.{package}"), name)
+            return short_traceback(found) if inspect.isfunction(found) else found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

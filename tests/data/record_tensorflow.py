@@ -364,6 +364,48 @@ model_case("recurrent", recurrent, normal(2, 5, 3), lowered=True)
 model_case("masked", masked, IDS, unknown=2, lowered=True)
 
 
+# Signals, filters and rare ops
+
+
+@case(normal(2, 40), unknown=0)
+def spectrograms(x):
+    frames = tf.signal.stft(x, 12, 6, window_fn=None)
+    return tf.abs(frames), tf.signal.irfft(frames)
+
+
+@case(normal(2, 4, 6), gradients=False)  # TensorFlow has none for transforms that cut or pad
+def transforms(x):
+    s, z = tf.signal, tf.complex(x, x[0] * x[1])
+    results = s.fft(z), s.ifft2d(z), s.fft3d(z), s.rfft2d(x, [3, 8]), tf.math.conj(s.rfft(x, [5]))
+    parts = [part(each) for each in results for part in (tf.math.real, tf.math.imag)]
+    return *parts, tf.math.angle(z), s.irfft(s.rfft(x), [5]), s.irfft2d(s.rfft2d(x), [3, 6])
+
+
+@case(normal(2, 9, 6, 2), unknown=3)
+def filters(x):
+    methods = "bilinear", "bicubic", "gaussian", "lanczos3", "lanczos5", "mitchellcubic"
+    return [
+        *(tf.image.resize(x, (4, 7), m, antialias=True) for m in methods),
+        tf.image.resize(x, (4, 7), "lanczos3"),
+    ]
+
+
+@case(normal(4, 3))
+def rare_ops(x):
+    tf.print("x is", x)
+    tf.print("no numbers")
+    sparse = tf.SparseTensor([[0, 1], [0, 3], [2, 0]], x[0], [3, 4])
+    items = raw.EmptyTensorList(element_shape=[3], max_num_elements=-1, element_dtype=tf.float32)
+    for row in (x[0], x[-1] * 2):
+        items = raw.TensorListPushBack(input_handle=items, tensor=row)
+    return (
+        tf.sparse.sparse_dense_matmul(sparse, x),
+        tf.sparse.sparse_dense_matmul(sparse, x, adjoint_a=True, adjoint_b=True),
+        raw.TensorListStack(input_handle=items, element_shape=[3], element_dtype=tf.float32),
+        v1.Print(x, [x[0]], "a row: "),
+    )
+
+
 def record(function, inputs, unknown, gradients, lowered):
     shapes = [[None if axis < unknown else size for axis, size in enumerate(x.shape)] for x in inputs]
     specs = [

@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from samediff.core.errors import FileFormatError, UnknownNameError, UnsupportedError, suggest
 from samediff.core.types import FLOATS, DType, Shape, ShapeLike, as_shape
 from samediff.graph.variable import SDVariable
 from samediff.interop.dataflow import DataflowImporter
+from samediff.interop.files import content_of
 from samediff.interop.from_java.nodes import nodes_of
 from samediff.interop.from_java.reader import (
     ARRAY,
@@ -44,13 +44,15 @@ _LOGIC("Const")(lambda im, *, value: im.literal(im.node.name, value))
 def _unknown_placeholder(im: "JavaImporter") -> None:
     if im.dtype is None:
         raise Unsupported("it holds neither numbers nor bools")
-    raise Unsupported("its number of axes is unknown, so give its shape, as in inputs={name: (None, 3)}")
+    raise Unsupported(
+        "its number of axes is unknown, so give its shape, as in input_shapes={name: (None, 3)}"
+    )
 
 
 def import_java(
     source: FilePath | bytes,
     *,
-    inputs: Mapping[str, ShapeLike] | None = None,
+    input_shapes: Mapping[str, ShapeLike] | None = None,
     trainable: Trainable = False,
     max_iterations: int | None = None,
     seed: int | None = None,
@@ -58,16 +60,16 @@ def import_java(
     """Read what Java's `SameDiff.save` or `asFlatFile` wrote, from a path or from bytes.
 
     Variables keep their names and types. Java does not hold feeds to a placeholder's sizes, so here they are
-    left open, unless `inputs` gives its shape. `trainable` also makes variables of all float constants that
-    are no scalars, or of those under the given names. `max_iterations` limits the loops that data ends, so
-    that they have gradients.
+    left open, unless `input_shapes` gives its shape. `trainable` also makes variables of all float constants
+    that are no scalars, or of those under the given names. `max_iterations` limits the loops that data ends,
+    so that they have gradients.
     """
-    graph = read_graph(source if isinstance(source, bytes) else Path(source).read_bytes())
+    graph = read_graph(content_of(source, "a path or bytes"))
     placeholders = {v.name: v for v in graph.variables.values() if v.kind == PLACEHOLDER}
-    for name in inputs or {}:
+    for name in input_shapes or {}:
         if name not in placeholders:
             raise UnknownNameError(f"The file has no placeholder {name!r}.{suggest(name, placeholders)}")
-    given = {name: as_shape(shape) for name, shape in (inputs or {}).items()}
+    given = {name: as_shape(shape) for name, shape in (input_shapes or {}).items()}
     declared = {
         name: getattr(v.value, "shape", None) if v.shape is None else v.shape
         for name, v in placeholders.items()
@@ -111,6 +113,10 @@ class JavaImporter(DataflowImporter):
         configured = configure(sd, self._graph.training_config) if self._graph.training_config else []
         self._declare_losses(self._graph.losses or configured)
         return sd
+
+    def weights(self) -> list[SDVariable]:
+        """Java's own variables are among them, so that a scope may hold both kinds."""
+        return [*self.sd.trainable_variables, *super().weights()]
 
     def _source(self, variable: FlatVariable, shape: Shape) -> Any:
         name, value = variable.name, variable.value

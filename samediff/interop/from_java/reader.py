@@ -14,6 +14,7 @@ from flatbuffers.table import Table
 
 from samediff.core.errors import FileFormatError, UnsupportedError
 from samediff.core.types import DType, NDArray, as_dtype
+from samediff.interop.files import other_format
 
 VARIABLE, CONSTANT, ARRAY, PLACEHOLDER = range(4)
 _NAMES = "- bool - float16 - float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 - - bfloat16"
@@ -67,8 +68,9 @@ def read_graph(data: bytes) -> FlatGraph:
         if isinstance(error, UnsupportedError):
             raise
         cause = error if isinstance(error, FileFormatError) else "It points outside itself."
+        hint = other_format(data) or f" {cause}"
         raise FileFormatError(
-            f"This is no file of Java's SameDiff, or it is cut off or damaged. {cause}"
+            f"This is no file of Java's SameDiff, or it is cut off or damaged.{hint}"
         ) from None
 
 

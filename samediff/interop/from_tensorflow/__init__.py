@@ -10,6 +10,7 @@ from samediff.interop.from_tensorflow import (  # noqa: F401
     matrices,
     networks,
     reductions,
+    signal,
     sources,
 )
 from samediff.interop.from_tensorflow.importer import import_tensorflow

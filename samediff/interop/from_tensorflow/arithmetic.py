@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from samediff.core.types import FLOATS, INT32, INT64, INTEGERS, as_dtype
+from samediff.core.types import FLOAT64, FLOATS, INT32, INT64, INTEGERS, as_dtype
 from samediff.graph.variable import SDVariable
 from samediff.interop.from_tensorflow.table import mapping
 from samediff.interop.importer import Importer
@@ -23,8 +23,6 @@ mapping("Mod")(lambda im, x, y: im.sd.math.fmod(x, y))
 mapping("Relu")(lambda im, x: im.sd.nn.relu(x) if x.dtype in FLOATS else im.sd.math.max(x, 0))
 mapping("Relu6")(lambda im, x: im.sd.nn.relu6(x) if x.dtype in FLOATS else im.sd.clip_by_value(x, 0, 6))
 mapping("Rint")(lambda im, x: im.sd.math.round(x))
-# TensorFlow rounds the quotient first, so that 1 // 0.1 is 10, and not 9.
-mapping("FloorDiv")(lambda im, x, y: im.sd.math.floor(x / y) if x.dtype in FLOATS else x // y)
 mapping("LeakyRelu")(lambda im, x, *, alpha=0.2: im.sd.nn.leaky_relu(x, alpha))
 mapping("ApproximateEqual")(lambda im, x, y, *, tolerance=1e-5: abs(x - y) < tolerance)
 mapping("AddN")(lambda im, *inputs: im.sd.math.merge_add(inputs))
@@ -48,9 +46,21 @@ def polygamma(im: Importer, n: SDVariable, x: SDVariable) -> SDVariable:
     return im.sd.where(is_order, im.sd.math.polygamma(im.sd.where(is_order, n, 0).cast_to(INT32), x), np.nan)
 
 
+@mapping("FloorDiv")
+def floor_div(im: Importer, x: SDVariable, y: SDVariable) -> SDVariable:
+    """TensorFlow rounds the quotient first, so that 1 // 0.1 is 10, and not 9."""
+    return im.sd.math.floor(_quotient(im, x, y)) if y.dtype in FLOATS else x // y
+
+
 @mapping("TruncateDiv")
 def truncate_div(im: Importer, x: SDVariable, y: SDVariable) -> SDVariable:
-    return im.sd.math.trunc(x / y) if y.dtype in FLOATS else divide(im, x, y)
+    return im.sd.math.trunc(_quotient(im, x, y)) if y.dtype in FLOATS else divide(im, x, y)
+
+
+def _quotient(im: Importer, x: SDVariable, y: SDVariable) -> SDVariable:
+    """`x / y`, good to its last bit. XLA multiplies by the reciprocal, which leaves 41 / 41 just below 1."""
+    quotient = (x.cast_to(FLOAT64) / y.cast_to(FLOAT64)).cast_to(x.dtype)
+    return im.sd.where(im.sd.math.fmod(x, y) == 0, im.sd.math.round(quotient), quotient)
 
 
 mapping("DivNoNan")(lambda im, x, y: im.sd.where(y == 0, 0, x / y))

@@ -61,10 +61,16 @@ def reshape(im: Importer, x: SDVariable, shape: SDVariable) -> SDVariable:
 
 mapping("Transpose ConjugateTranspose")(lambda im, x, order: im.sd.transpose(x, constants(im, order, "perm")))
 mapping("ExpandDims")(lambda im, x, axis: im.sd.expand_dims(x, constant(im, axis, "the axis")))
-mapping("Squeeze")(lambda im, x, *, squeeze_dims=(): x.squeeze(squeeze_dims or None))
 mapping("ReverseV2")(lambda im, x, axes: im.sd.reverse(x, constants(im, axes, "the axes")))
 mapping("Reverse")(lambda im, x, flags: im.sd.reverse(x, np.flatnonzero(constants(im, flags, "dims"))))
 mapping("Roll")(lambda im, x, shift, axes: im.sd.roll(x, shift, constants(im, axes, "the axes")))
+
+
+@mapping("Squeeze")
+def squeeze(im: Importer, x: SDVariable, *, squeeze_dims: tuple[int, ...] = ()) -> SDVariable:
+    if not squeeze_dims and None in x.shape:
+        raise Unsupported("it names no axes, so all sizes must be known; give them in input_shapes")
+    return x.squeeze(squeeze_dims or None)
 
 
 @mapping("ReverseSequence")

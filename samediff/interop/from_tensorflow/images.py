@@ -5,10 +5,10 @@ from typing import Any
 
 from samediff.core.types import FLOAT32, INT32
 from samediff.graph.variable import SDVariable
-from samediff.interop.from_tensorflow.sizes import constant, entries, is_known, sizes_of
+from samediff.interop.from_tensorflow.sizes import constant, constants, entries, is_known, sizes_of
 from samediff.interop.from_tensorflow.table import mapping
 from samediff.interop.importer import Importer
-from samediff.interop.mappings import Unsupported
+from samediff.interop.mappings import Unsupported, chosen
 
 mapping.one_to_one("RGBToHSV HSVToRGB")
 
@@ -61,6 +61,31 @@ def area(im: Importer, x: SDVariable, size: SDVariable, *, align_corners: bool =
         overlaps = sd.nn.relu(sd.math.min(ends, starts + scale) - sd.math.max(pixels, starts))
         x = sd.einsum(equation, overlaps / scale, x)
     return x
+
+
+_KERNELS = {"triangle": "bilinear", "keyscubic": "bicubic"}
+_KERNELS |= {name: name for name in ("gaussian", "lanczos3", "lanczos5", "mitchellcubic")}
+
+
+@mapping("ScaleAndTranslate")
+def filtered(
+    im: Importer,
+    x: Any,
+    size: Any,
+    scale: Any,
+    shift: Any,
+    *,
+    kernel_type: str = "lanczos3",
+    antialias: bool = True,
+) -> SDVariable:
+    """As `tf.image.resize` uses it: the scale makes the image fill the new size."""
+    sd, method = im.sd, chosen("kernel_type", kernel_type, _KERNELS)
+    if any(constants(im, shift, "the translation")):
+        raise Unsupported("a translation")
+    fills = abs(scale * sd.shape(x)[1:3].cast_to(FLOAT32) / size.cast_to(FLOAT32) - 1) < 1e-6
+    check = sd.assert_that(fills, "ScaleAndTranslate is imported only with the scale new size / old size.")
+    resized = sd.image.image_resize(x.cast_to(FLOAT32), size, method, antialias=antialias)
+    return resized.add_control_dependency(check)
 
 
 @mapping("CropAndResize")

@@ -11,8 +11,9 @@ from samediff.graph.variable import SDVariable
 from samediff.interop.dataflow import DataflowImporter
 from samediff.interop.from_tensorflow.lists import with_tensor_arrays
 from samediff.interop.from_tensorflow.reader import Source, read_graph
+from samediff.interop.from_tensorflow.signal import TAKE_COMPLEX
 from samediff.interop.from_tensorflow.table import mapping
-from samediff.interop.from_tensorflow.values import Text
+from samediff.interop.from_tensorflow.values import Complex, Text
 from samediff.interop.importer import Trainable
 from samediff.interop.mappings import Build, Node, Unsupported
 from samediff.model import SameDiff
@@ -53,6 +54,8 @@ class TensorFlowImporter(DataflowImporter):
         self._statistics = statistics
 
     def run(self, build: Build, inputs: list[Any]) -> tuple[Any, ...]:
+        if any(isinstance(value, Complex) for value in inputs) and self.node.op not in TAKE_COMPLEX:
+            raise Unsupported("complex numbers")
         try:
             return super().run(build, inputs)
         except (AttributeError, TypeError, ArithmeticError) as error:

@@ -29,6 +29,22 @@ def batch_matmul(
     return im.sd.mmul(a, b, adj_x, adj_y)
 
 
+@mapping("SparseTensorDenseMatMul")
+def sparse_matmul(
+    im: Importer,
+    places: Any,
+    values: Any,
+    shape: Any,
+    b: Any,
+    *,
+    adjoint_a: bool = False,
+    adjoint_b: bool = False,
+) -> SDVariable:
+    kept, summed = (1, 0) if adjoint_a else (0, 1)
+    terms = values[:, None] * im.sd.gather(im.sd.transpose(b) if adjoint_b else b, places[:, summed])
+    return im.sd.unsorted_segment_sum(terms, places[:, kept], entries(shape)[kept])
+
+
 # Diagonals
 
 

@@ -11,7 +11,8 @@ from typing import Any, TypeAlias
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError, Message
 
-from samediff.core.errors import DTypeError, FileFormatError
+from samediff.core.errors import FileFormatError
+from samediff.interop.files import FREEZING, content_of, other_format
 from samediff.interop.from_tensorflow.inlining import Function, inlined, output_name
 from samediff.interop.from_tensorflow.schema import GraphDef
 from samediff.interop.from_tensorflow.table import mapping
@@ -23,7 +24,6 @@ Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Me
 # Attributes that change how TensorFlow computes a result, but not the result.
 _HINTS = {"use_locking", "use_cudnn_on_gpu", "validate_indices", "grad_a", "grad_b", "grad_x", "grad_y"}
 _HINTS |= {"config", "config_proto", "executor_type", "parallel_iterations", "output_shapes", "index_type"}
-_FREEZING = "Freeze it first, with TensorFlow's convert_variables_to_constants_v2."
 
 
 def read_graph(source: Source) -> list[Node]:
@@ -73,14 +73,10 @@ def _tidied(nodes: list[Node]) -> list[Node]:
 def _content(source: Source) -> tuple[bytes, str]:
     if isinstance(source, Message):
         return source.SerializeToString(), f"This {type(source).__name__}"
-    if isinstance(source, bytes | bytearray | memoryview):
-        return bytes(source), "The data"
-    if not isinstance(source, str | os.PathLike):
-        raise DTypeError(f"Give a path, bytes or a GraphDef, not {type(source).__name__}.")
-    path = Path(source)
-    if path.is_dir():
-        raise FileFormatError(f"{path} is a folder, not a frozen graph. Is it a SavedModel? {_FREEZING}")
-    return path.read_bytes(), str(path)
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    if path and path.is_dir():
+        raise FileFormatError(f"{path} is a folder, not a frozen graph. Is it a SavedModel? {FREEZING}")
+    return content_of(source, "a path, bytes or a GraphDef"), str(path or "The data")
 
 
 def _parsed(content: bytes, what: str) -> Any:
@@ -92,10 +88,10 @@ def _parsed(content: bytes, what: str) -> Any:
             graph.ParseFromString(content)
     except (DecodeError, text_format.ParseError, ValueError, RecursionError) as error:
         detail = f" At line {error!s:.200}" if isinstance(error, text_format.ParseError) else ""
-        hint = f" It looks like a SavedModel. {_FREEZING}" if content.startswith(b"\x08\x01\x12") else detail
+        hint = other_format(content) or detail
         raise FileFormatError(f"{what} is cut off or corrupt, or is no TensorFlow GraphDef.{hint}") from None
     if not graph.node:
-        raise FileFormatError(f"{what} has no nodes, so it is no frozen graph. A SavedModel? {_FREEZING}")
+        raise FileFormatError(f"{what} has no nodes, so it is no frozen graph.{other_format(content)}")
     return graph
 
 

@@ -92,6 +92,19 @@ def show(
     return im.sd.identity(x).add_control_dependency(shown)
 
 
+@mapping("StringFormat")
+def formatted(
+    im: Importer, *inputs: Any, template: str = "%s", placeholder: str = "%s", summarize: int = 3
+) -> Text:
+    inserts = tuple(each for each in inputs if isinstance(each, SDVariable))
+    return Text(template.replace(placeholder, "").strip(), inserts)
+
+
+@mapping("PrintV2")
+def show_text(im: Importer, text: Text, *, output_stream: str = "stderr", end: str = "\n") -> Any:
+    return show(im, im.sd.identity(True), *text.inserts or [im.sd.zeros(0)], message=text.text)
+
+
 def _message(parts: Any) -> str:
     return " ".join(part.text for part in parts if isinstance(part, Text))
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from samediff.core.errors import FileFormatError
 from samediff.core.types import DType, NDArray, Shape
+from samediff.graph.variable import SDVariable
 
 # Each dtype by its number, with the field that lists a tensor's values.
 _DTYPES: dict[int, tuple[Any, str]] = {
@@ -36,9 +37,17 @@ _MAX_REPEATED_BYTES = 2**30
 
 @dataclasses.dataclass(frozen=True)
 class Text:
-    """A tensor of strings. It can only be the message of an assertion."""
+    """A tensor of strings. It can only be the message of an assertion, or be printed."""
 
     text: str
+    inserts: tuple[SDVariable, ...] = ()  # the numbers that it was formatted from
+
+
+@dataclasses.dataclass(frozen=True)
+class Complex:
+    """A tensor of complex numbers, as a real one with a last axis (re, im)."""
+
+    pairs: SDVariable
 
 
 @dataclasses.dataclass(frozen=True)
