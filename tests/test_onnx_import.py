@@ -3,19 +3,21 @@
 import numpy as np
 import onnx
 import pytest
-from onnx_support import assert_as_in_runtime, normal, parsed
+from onnx_support import assert_as_in_runtime, in_runtime, normal, parsed
 
 from samediff import (
+    DTypeError,
     FileFormatError,
     GraphError,
     RangeError,
     SameDiff,
+    SameDiffWarning,
     TrainingConfig,
     UnknownNameError,
     UnsupportedError,
 )
 from samediff.autograd import check_gradients
-from samediff.interop import import_onnx, onnx_mapping
+from samediff.interop import export_onnx, import_onnx, onnx_mapping
 from samediff.interop.from_onnx.table import users_mappings
 from samediff.training import Adam
 
@@ -177,6 +179,73 @@ def test_without_initializers_the_constants_are_the_weights():
         "g (float[2] x) => (float[2] y) { w = Constant <value_floats = [1.0, 2.0]> ()  y = Mul(x, w) }"
     )
     assert trained(import_onnx(model, trainable=True)) == ["w"]
+
+
+def test_shapes_are_given_by_name():
+    with pytest.raises(DTypeError, match="by input name"):
+        import_onnx(attention(), input_shapes=[(1, 5, 8)])
+
+
+def scaled_twice(second):
+    model = parsed(
+        f"""
+        g (float[2] x) => (float[2] y) {{
+            "{second}" = Identity("a.weight")
+            hidden = Mul(x, "a.weight")
+            shifted = Add(hidden, x)
+            y = Mul(shifted, "{second}")
+        }}""",
+        **{"a.weight": np.float32([1, 1])},
+    )
+    model.producer_name = "pytorch"
+    return model
+
+
+def test_parameters_that_pytorch_has_merged_are_trained_apart():
+    sd = import_onnx(scaled_twice("b.weight"), trainable=True)
+    sd.set_loss_variables(sd["y"].sum())
+    slopes = {name: slope.tolist() for name, slope in sd.calculate_gradients({"x": [1, 2]}).items()}
+    assert slopes == {"a.weight": [1, 2], "b.weight": [2, 4]}
+    assert trained(import_onnx(scaled_twice("b.weight"), trainable="b")) == ["b.weight"]
+
+
+def test_merged_weights_that_may_be_tied_stay_one_with_a_warning():
+    with pytest.warns(SameDiffWarning, match=r"'a\.weight' repeats one number"):
+        assert trained(import_onnx(scaled_twice("onnx::Mul_7"), trainable=True)) == ["a.weight"]
+
+
+def in_training_mode(gain="gain"):
+    return parsed(
+        f"""
+        g (float[n, 2] x) => (float[n, 2] y) {{
+            z, m, v = BatchNormalization <training_mode = 1, momentum = 0.75> (x, {gain}, bias, mean, var)
+            y, mask = Dropout(z, rate, yes)
+        }}""",
+        **{name: np.float32([1, 1]) for name in ("gain", "var")},
+        **{name: np.float32([0, 0]) for name in ("bias", "mean")},
+        rate=np.float32(0.25),
+        yes=True,
+    )
+
+
+def test_a_model_in_training_mode_can_follow_the_graphs_mode(tmp_path):
+    sd, x = import_onnx(in_training_mode(), trainable=True, follow_mode=True, seed=0), normal(400, 2) * 3 + 2
+    sd.set_loss_variables(sd["y"].mean())
+    sd.set_training_config(TrainingConfig(updater=Adam(0.1)))
+    sd.fit({"x": x}, batch_size=400, progress=False)
+    mean, variance = x.mean(0) / 4, 0.75 + x.var(0, ddof=1) / 4
+    expected = (x - mean) / np.sqrt(variance + 1e-5) * sd["gain"].value + sd["bias"].value
+    export_onnx(sd, tmp_path / "model.onnx", outputs=["y"])
+    for found in (sd.output({"x": x}, "y"), in_runtime(onnx.load(tmp_path / "model.onnx"), {"x": x})):
+        np.testing.assert_allclose(found["y"], expected, atol=1e-5)
+    assert 0.2 < np.mean(sd["y"].eval({"x": x}, training=True) == 0) < 0.3
+
+
+def test_modes_that_would_spoil_training_are_reported():
+    with pytest.warns(SameDiffWarning, match="'z'.*'y' in training mode.*follow_mode=True"):
+        import_onnx(in_training_mode(), trainable=True)
+    with pytest.raises(UnsupportedError, match="statistics that have another use"):
+        import_onnx(in_training_mode(gain="var"), follow_mode=True)
 
 
 def test_a_new_head_is_trained_with_the_model():

@@ -1,11 +1,20 @@
 """Reads ONNX models into graphs of our own ops."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
+import numpy as np
 import onnx
 
-from samediff.core.errors import SameDiffWarning, ShapeError, UnknownNameError, require_count, suggest
+from samediff.core.errors import (
+    DTypeError,
+    SameDiffWarning,
+    ShapeError,
+    UnknownNameError,
+    require_count,
+    suggest,
+    warn,
+)
 from samediff.core.types import ShapeLike, as_shape
 from samediff.graph.variable import SDVariable
 from samediff.interop.from_onnx import (  # noqa: F401  (importing them fills the table)
@@ -28,6 +37,7 @@ from samediff.interop.from_onnx.reading import Source, declared_type, dtype_of, 
 from samediff.interop.from_onnx.table import onnx_mapping
 from samediff.interop.importer import Trainable
 from samediff.interop.mappings import Unsupported
+from samediff.interop.problems import some
 from samediff.model import SameDiff
 
 __all__ = ["import_onnx", "onnx_mapping"]
@@ -37,6 +47,7 @@ def import_onnx(
     model: Source,
     *,
     trainable: Trainable = False,
+    follow_mode: bool = False,
     input_shapes: Mapping[str, ShapeLike] | None = None,
     max_iterations: int | None = None,
     seed: int | None = None,
@@ -44,25 +55,50 @@ def import_onnx(
     """The graph of an ONNX model, given as a path, as bytes or as a `ModelProto`. Tensors keep their names.
 
     `trainable=True` makes the float weights variables; names of weights, or of scopes, choose some of them.
+    `follow_mode=True` has dropout and batch norms follow the graph's mode, whichever the file gives them.
     `input_shapes` replaces the shapes that the model declares. `max_iterations` limits the loops that end on
     a condition, which their gradients need. `seed` is that of the graph.
     """
     if max_iterations is not None:
         require_count("max_iterations", max_iterations)
+    if not isinstance(input_shapes, Mapping | None):
+        raise DTypeError(f"input_shapes must be a dict of shapes by input name, not {input_shapes!r:.60}.")
     proto, folder = read_model(model)
     graph, scope = proto.graph, Scope(opsets_of(proto.opset_import))
-    importer = OnnxImporter(proto, folder, trainable, seed=seed, max_iterations=max_iterations)
+    importer = OnnxImporter(
+        proto, folder, trainable, seed=seed, max_iterations=max_iterations, follow_mode=follow_mode
+    )
     importer.initialize(graph, scope)
     _define_inputs(importer, graph, input_shapes or {})
     # Warnings about likely slips are for code that its reader can change.
     with warnings.catch_warnings(action="ignore", category=SameDiffWarning):
-        importer.build_graph(graph.node, scope)
+        importer.build_graph(importer.nodes, scope)
     for output in graph.output:
         with importer.noting("Outputs", output.name, ()):
             _require_as_declared(output, importer.value(output.name))
     if importer.refused:
         importer.note_unmapped()
-    return importer.finish(trainable)
+    sd = importer.finish(trainable)
+    for doubt in _doubts_about_training(importer, proto) if trainable else ():
+        warn(doubt)
+    return sd
+
+
+def _doubts_about_training(importer: OnnxImporter, model: onnx.ModelProto) -> Iterator[str]:
+    """The ways in which the model would train otherwise than its original."""
+    if importer.always_training:
+        yield (
+            f"The file holds {some(importer.always_training)} in training mode, also for evaluation and "
+            "export, and running statistics never move. Import with follow_mode=True to change that."
+        )
+    shared = [weight for weight in importer.sd.trainable_variables if importer.uses[weight.name] > 1]
+    merged = [weight.name for weight in shared if np.unique(weight.value).size == 1]
+    if merged and model.producer_name == "pytorch":
+        yield (
+            f"Each of {some(merged)} repeats one number and is used in several places, so it may stand for "
+            "several weights that PyTorch has merged. If so, they would be trained as one: export with "
+            "optimize=False, or with dynamo=False and do_constant_folding=False."
+        )
 
 
 def _define_inputs(importer: OnnxImporter, graph: onnx.GraphProto, given: Mapping[str, ShapeLike]) -> None:

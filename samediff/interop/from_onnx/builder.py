@@ -1,5 +1,6 @@
 """Builds the nodes of an ONNX graph, of its sub-graphs, and of the functions that they call."""
 
+import collections
 import dataclasses
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -26,7 +27,13 @@ from samediff.interop.from_onnx.nodes import (
 )
 from samediff.interop.from_onnx.reading import opsets_of, read_tensor
 from samediff.interop.from_onnx.table import mapping, plain_domain, qualified, users_mappings
-from samediff.interop.from_onnx.weights import is_setting, learnable, lone_factors, stored_behind
+from samediff.interop.from_onnx.weights import (
+    is_setting,
+    learnable,
+    lone_factors,
+    merged_parameters,
+    stored_behind,
+)
 from samediff.interop.importer import Importer, Trainable, names_in
 from samediff.interop.mappings import Build, Node, Unsupported
 
@@ -65,10 +72,16 @@ class OnnxImporter(Importer):
         *,
         seed: int | None,
         max_iterations: int | None,
+        follow_mode: bool,
     ) -> None:
         super().__init__(mapping, seed)
         self.folding = Folding()
         self.max_iterations = max_iterations
+        self.follows_mode = follow_mode
+        self.always_training: list[str] = []  # the nodes that the file holds in training mode
+        self._merged = merged_parameters(model)
+        self.nodes = [node for node in model.graph.node if self._merged.keys().isdisjoint(node.output)]
+        self.uses = collections.Counter(name for node in with_inner_nodes(self.nodes) for name in node.input)
         self.has_seed = seed is not None
         self._model, self._folder = model, folder
         self._functions = local_functions(model)
@@ -132,8 +145,9 @@ class OnnxImporter(Importer):
             with self.noting("Initializers", sparse.values.name, [sparse.values.name]):
                 raise Unsupported("sparse ones")
         factors = lone_factors(graph) - self._named_weights
-        for tensor in graph.initializer:
-            with self.noting("Initializers", name := tensor.name, [name]):
+        tensors = [(tensor.name, tensor) for tensor in graph.initializer]
+        for name, tensor in [*tensors, *(() if self.is_in_body else self._merged.items())]:
+            with self.noting("Initializers", name, [name]):
                 value: Any = self._initializers.get((*scope.path, name))
                 if value is None or value.node.literal or value not in self.sd:
                     value = read_tensor(tensor, self._folder)
