@@ -111,6 +111,9 @@ def test_a_slice_between_two_fed_sizes_has_no_known_size():
 def test_a_size_from_a_remainder_or_a_loop_is_not_taken_for_known(sd):
     size = sd.size(sd.placeholder("x", (None,)))
     assert sd.zeros([size // 2 % 2]).shape == (None,)
+    assert sd.zeros([sd.where(size == 3, 5, 2)]).shape == (None,)
+    sizes = sd.stack([size, sd.zeros_like(size) - 1])
+    assert sd.zeros(sd.where(sizes == -1, 4, sizes)).shape == (None, 4)
     (power,) = sd.while_loop(lambda v: v < size, lambda v: (v * 2,), (np.int64(1),))
     assert sd.zeros([power]).eval({"x": np.ones(5)}).shape == (8,)
 

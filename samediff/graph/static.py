@@ -3,24 +3,27 @@
 import itertools
 import math
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 
 from samediff.core import xla
 from samediff.core.errors import GraphError
+from samediff.core.types import NDArray
 from samediff.graph.nodes import SameDiffOp, Variable, VariableType
 from samediff.graph.walk import ancestors
 from samediff.ops import Context
+from samediff.ops.catalogue.shapes import Concat, Stack
 from samediff.ops.inference import OTHER_TRIAL_SIZE, TRIAL_SIZE
 from samediff.ops.invocation import Invocation
 from samediff.ops.operands import Kind
 from samediff.ops.sizing import SizingStep
 
+Values: TypeAlias = dict[Variable, NDArray]
+
 # A program is compiled for the values of the placeholders that steer it, so larger ones count as data.
 _MAX_STEERING_ELEMENTS = 16
-_UNEVEN_TRIAL_SIZES = (2**13 - 1, 1006)
 # Sizes are worked out as an op is added, so a small file must not have that fill the memory.
 _MAX_EVALUATED_ELEMENTS = 2**24
 
@@ -85,27 +88,41 @@ def known_values(variable: Variable) -> tuple[Any, ...]:
     if fed or any(None in output.type.shape for op in ops for output in op.outputs):
         return (None,) * math.prod(sizes)
     if not any(None in op.inputs[0].type.shape for op in ops if op.op.reads_shapes_only):
-        return tuple(_evaluate(variable, ops, read, ()))
-    # The usual trial sizes are round, and so agree on a remainder such as that of `size // 2 % 2`.
-    odd = _UNEVEN_TRIAL_SIZES if any(op.op.elementwise and not op.op.rearranges for op in ops) else ()
-    trials = (
-        itertools.repeat(1),
-        *(itertools.count(size, size) for size in (TRIAL_SIZE, OTHER_TRIAL_SIZE, *odd)),
-    )
-    results = [_evaluate(variable, ops, read, unknown_sizes) for unknown_sizes in trials]
-    return tuple(values[0] if len(set(values)) == 1 else None for values in zip(*results, strict=True))
+        return tuple(np.ravel(_evaluate(ops, read, ())[variable]).tolist())
+    trials = (itertools.repeat(1), *(itertools.count(size, size) for size in (TRIAL_SIZE, OTHER_TRIAL_SIZE)))
+    results = [_evaluate(ops, read, unknown_sizes) for unknown_sizes in trials]
+    pairs = zip(results[0][variable].flat, _open_elements(ops, results)[variable].flat, strict=True)
+    return tuple(None if is_open else value.item() for value, is_open in pairs)
 
 
-def _evaluate(
-    variable: Variable, ops: Sequence[SameDiffOp], read: Sequence[Variable], unknown_sizes: Iterable[int]
-) -> list[Any]:
+def _open_elements(ops: Sequence[SameDiffOp], trials: Sequence[Values]) -> Values:
+    """Which elements of each output follow from an unknown size.
+
+    The trials show where sizes are moved. After other ops they may agree by chance, as on `size == 3`.
+    """
+    first, *others = trials
+    varies = {v: np.any([first[v] != other[v] for other in others], 0) for op in ops for v in op.outputs}
+    is_open: Values = {}
+    for op in ops:
+        sources = [v for v in op.inputs if v in is_open and is_open[v].any()]
+        movable = op.inputs if isinstance(op.op, Stack | Concat) else op.inputs[:1]
+        moves = op.op.rearranges and all(v in movable and (varies[v] == is_open[v]).all() for v in sources)
+        for output in op.outputs:
+            is_open[output] = varies[output]
+            for mask in () if op.op.reads_shapes_only or moves else (is_open[v] for v in sources):
+                is_aligned = op.op.elementwise and mask.shape == output.type.shape
+                is_open[output] = is_open[output] | (mask if is_aligned else True)
+    return is_open
+
+
+def _evaluate(ops: Sequence[SameDiffOp], read: Sequence[Variable], unknown_sizes: Iterable[int]) -> Values:
     sizes = iter(unknown_sizes)
     measured = [source for op in ops if op.op.reads_shapes_only for source in op.inputs]
     shapes = [
         jax.ShapeDtypeStruct([next(sizes) if size is None else size for size in v.type.shape], v.type.dtype)
         for v in measured
     ]
-    result: list[Any] = []
+    result: Values = {}
 
     def run(*stand_ins: Any) -> None:
         values = dict(zip(measured, stand_ins, strict=True)) | {source: source.value for source in read}
@@ -113,7 +130,8 @@ def _evaluate(
             for op in ops:
                 outputs = Invocation(op.op, [values[source] for source in op.inputs], Context()).run()
                 values.update(zip(op.outputs, outputs, strict=True))
-        result.extend(np.ravel(values[variable]).tolist())
+        computed = (output for op in ops for output in op.outputs)
+        result.update((v, np.asarray(values[v])) for v in (*read, *computed))
 
     with xla.tracing(wide=True):
         jax.eval_shape(run, *shapes)
