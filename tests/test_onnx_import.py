@@ -231,8 +231,8 @@ def in_training_mode(gain="gain"):
     )
 
 
-def test_a_model_in_training_mode_can_follow_the_graphs_mode(tmp_path):
-    sd, x = import_onnx(in_training_mode(), trainable=True, follow_mode=True, seed=0), normal(400, 2) * 3 + 2
+def test_a_model_in_training_mode_is_trained_in_the_graphs_mode(tmp_path):
+    sd, x = import_onnx(in_training_mode(), trainable=True, seed=0), normal(400, 2) * 3 + 2
     sd.set_loss_variables(sd["y"].mean())
     sd.set_training_config(TrainingConfig(updater=Adam(0.1)))
     sd.fit({"x": x}, batch_size=400, progress=False)
@@ -245,8 +245,6 @@ def test_a_model_in_training_mode_can_follow_the_graphs_mode(tmp_path):
 
 
 def test_modes_that_would_spoil_training_are_reported():
-    with pytest.warns(SameDiffWarning, match="'z'.*'y' in training mode.*follow_mode=True"):
-        import_onnx(in_training_mode(), trainable=True)
     with pytest.raises(UnsupportedError, match="statistics that have another use"):
         import_onnx(in_training_mode(gain="var"), follow_mode=True)
 

@@ -47,7 +47,7 @@ def import_onnx(
     model: Source,
     *,
     trainable: Trainable = False,
-    follow_mode: bool = False,
+    follow_mode: bool | None = None,
     input_shapes: Mapping[str, ShapeLike] | None = None,
     max_iterations: int | None = None,
     seed: int | None = None,
@@ -56,6 +56,7 @@ def import_onnx(
 
     `trainable=True` makes the float weights variables; names of weights, or of scopes, choose some of them.
     `follow_mode=True` has dropout and batch norms follow the graph's mode, whichever the file gives them.
+    By default, those that it holds in training mode do so if anything is `trainable`.
     `input_shapes` replaces the shapes that the model declares. `max_iterations` limits the loops that end on
     a condition, which their gradients need. `seed` is that of the graph.
     """
@@ -86,11 +87,6 @@ def import_onnx(
 
 def _doubts_about_training(importer: OnnxImporter, model: onnx.ModelProto) -> Iterator[str]:
     """The ways in which the model would train otherwise than its original."""
-    if importer.always_training:
-        yield (
-            f"The file holds {some(importer.always_training)} in training mode, also for evaluation and "
-            "export, and running statistics never move. Import with follow_mode=True to change that."
-        )
     shared = [weight for weight in importer.sd.trainable_variables if importer.uses[weight.name] > 1]
     merged = [weight.name for weight in shared if np.unique(weight.value).size == 1]
     if merged and model.producer_name == "pytorch":

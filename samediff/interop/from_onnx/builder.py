@@ -72,13 +72,16 @@ class OnnxImporter(Importer):
         *,
         seed: int | None,
         max_iterations: int | None,
-        follow_mode: bool,
+        follow_mode: bool | None,
     ) -> None:
         super().__init__(mapping, seed)
         self.folding = Folding()
         self.max_iterations = max_iterations
-        self.follows_mode = follow_mode
-        self.always_training: list[str] = []  # the nodes that the file holds in training mode
+        # Whether a node follows the graph's mode, by whether the file holds it in training mode.
+        self.follows_mode = {
+            False: bool(follow_mode),
+            True: bool(trainable) if follow_mode is None else follow_mode,
+        }
         self._merged = merged_parameters(model)
         self.nodes = [node for node in model.graph.node if self._merged.keys().isdisjoint(node.output)]
         self.uses = collections.Counter(name for node in with_inner_nodes(self.nodes) for name in node.input)

@@ -81,16 +81,15 @@ def _batch_norm(
             moved.append(cast(old * momentum + new * (1 - momentum), like.dtype))
         mean, variance = batch
     axis = 1 if spatial else tuple(range(1, x.ndim))
-    if importer.follows_mode:
+    if importer.follows_mode[bool(training_mode)]:
         if any(importer.uses[name] > 1 for name in importer.node.inputs[3:]):
-            raise Unsupported("follow_mode, with running statistics that have another use too")
+            raise Unsupported("running statistics that have another use too, unless follow_mode=False")
         mean, variance = stored[2:]
         op = RunningBatchNorm(
             wide, mean, variance, gain, bias, axis=axis, momentum=1 - momentum, epsilon=epsilon
         )
         result = apply(sd._graph, op)
     else:
-        importer.always_training += [importer.node.name] if training_mode else []
         result = sd.nn.batch_norm(wide, mean, variance, gain, bias, axis=axis, epsilon=epsilon)
     return cast(result if x.ndim > 1 else result[:, 0], x.dtype), *moved
 
@@ -161,7 +160,7 @@ def _dropout(
     seed: int | None = None,
 ) -> Any:
     sd = importer.sd
-    if importer.follows_mode:
+    if importer.follows_mode[training is not None and bool(importer.fixed(training))]:
         _seed(importer, seed)
         return _old_dropout(
             importer, x, ratio=0.5 if ratio is None else importer.known(ratio, "ratio").item()
@@ -169,7 +168,6 @@ def _dropout(
     if training is None or importer.fixed(training) is False:
         return (x, sd.ones_like(x, BOOL)) if importer.wants(1) else x
     _seed(importer, seed)
-    importer.always_training += [importer.node.name] if importer.fixed(training) else []
     rate = sd.where(training, np.float32(0.5) if ratio is None else ratio, 0)
     kept = sd.random.uniform(sd.shape(x)) >= cast(rate, FLOAT32)
     return sd.where(kept, x / cast(1 - rate, x.dtype), 0), kept
