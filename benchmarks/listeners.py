@@ -11,8 +11,8 @@ from workloads.in_samediff import SameDiffContender
 
 from samediff.training import Checkpoint, Evaluation, Listener
 
-EPOCHS, ROUNDS = 2, 5
-BATCHES = {"mlp": 2500, "lenet": 200}  # about a second
+EPOCHS, ROUNDS = 1, 5
+BATCHES = {"mlp": 2000, "lenet": 160}  # about a second
 
 
 class EveryStep(Listener):
