@@ -1,10 +1,28 @@
 import itertools
+import random
+import time
 
 import jax
 import pytest
 
 from samediff import SameDiff
 from samediff.core import xla
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--until", type=int, help="run in a random order, and skip what is left at this Unix time"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if until := config.getoption("until"):
+        random.Random(until).shuffle(items)  # the same in every worker
+
+
+def pytest_runtest_setup(item):
+    if (until := item.config.getoption("until")) and time.time() > until:
+        pytest.skip("the time of --until is over")
 
 
 @pytest.fixture

@@ -33,6 +33,7 @@ def quick_for(rules, is_quick):
     return [pytest.param(r, id=str(r), marks=[] if is_quick(r) else [pytest.mark.slow]) for r in rules]
 
 
+@pytest.mark.elastic
 @pytest.mark.parametrize(
     "rule", quick_for(mutants.MUTANTS, lambda rule: rule.op == "swish" and rule.scale < 1)
 )
@@ -128,6 +129,7 @@ def test_nothing_checked_is_no_pass(op, x):
     assert "Nothing could be checked" in str(report)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, 2])
 @pytest.mark.parametrize(
     ("op", "inputs"),

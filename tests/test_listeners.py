@@ -193,7 +193,7 @@ def test_tensorboard_logs(walker, tmp_path):
     }
 
 
-@pytest.mark.parametrize("form", ["arrays", "iterable"])
+@pytest.mark.parametrize("form", ["arrays", pytest.param("iterable", marks=pytest.mark.slow)])
 def test_resuming_is_exact_from_any_step(form, tmp_path):
     def in_the_epochs_order(epoch):
         for rows in np.array_split(np.random.default_rng(epoch).permutation(50), 7):

@@ -30,6 +30,7 @@ LIVE = np.arange(3) < np.array(LENGTHS)[:, None]
 PAIRS = LIVE[:, None, None, :] & LIVE[:, None, :, None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("build", "shapes"),
     [

@@ -117,6 +117,7 @@ def test_values(case):
         np.testing.assert_allclose(value, expected, rtol=1e-10, atol=1e-12)
 
 
+@pytest.mark.elastic
 @pytest.mark.slow
 @each(CASES + EDGES)
 def test_validate_op(case):
@@ -137,6 +138,7 @@ def test_shapes_with_unknown_sizes(case, known_axes):
         assert all(size in (None, real) for size, real in zip(output.shape, expected.shape, strict=True))
 
 
+@pytest.mark.slow
 @each_gradient
 def test_gradients_match_finite_differences(case):
     built = Built(case, allow_helpers=False)
@@ -158,6 +160,7 @@ def test_gradients_match_finite_differences(case):
             assert all(finite) or not all(finite[len(grads) :]), f"The gradient at {level} is not finite."
 
 
+@pytest.mark.elastic
 @pytest.mark.slow
 @each([case for case in DIFFERENTIABLE if passes_masks(case)])
 def test_dead_branches_have_no_gradient(case):
@@ -207,6 +210,7 @@ def test_indices_are_range_checked(case):
                 built.sd.output(built.feeds | {name: np.full_like(built.feeds[name], wrong)}, built.outputs)
 
 
+@pytest.mark.elastic
 @pytest.mark.slow
 @each_gradient
 def test_second_derivatives_match_finite_differences(case):
@@ -222,12 +226,14 @@ def test_second_derivatives_match_finite_differences(case):
         assert (second * direction).sum() == pytest.approx(expected, rel=1e-5, abs=1e-6)
 
 
+@pytest.mark.elastic
 @pytest.mark.slow
 @each_gradient
 def test_bfloat16(case):
     check_half_precision(case, "bfloat16")
 
 
+@pytest.mark.elastic
 @pytest.mark.slow
 @each(DIFFERENTIABLE[::4])  # the two half dtypes take the same path
 def test_float16(case):
@@ -246,6 +252,7 @@ def check_half_precision(case, dtype):
     }
 
 
+@pytest.mark.elastic
 @pytest.mark.slow
 @each([case for n, case in enumerate(DIFFERENTIABLE) if n % 4 == 1 or has_own_rule(case)])
 def test_to_jax_gives_the_same_gradients(case):

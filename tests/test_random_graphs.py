@@ -125,12 +125,14 @@ def check(program, width, batches):
 arguments = given(programs, st.sampled_from(WIDTHS), st.tuples(*[st.sampled_from([1, 3, 64, 97])] * 2))
 
 
+@pytest.mark.slow
 @settings(max_examples=8, deadline=None, derandomize=True, database=None)
 @arguments
 def test_some_random_graphs(program, width, batches):
     check(program, width, batches)
 
 
+@pytest.mark.elastic
 @pytest.mark.slow
 @settings(max_examples=30, deadline=None, derandomize=True, database=None)
 @arguments

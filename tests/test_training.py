@@ -168,6 +168,7 @@ def test_an_unfrozen_layer_starts_its_own_adam():
     np.testing.assert_allclose(abs(sd["body/weights"].value - before), 0.01, rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("data", "options", "error", "words"),
     [
@@ -281,6 +282,7 @@ def test_what_cannot_be_trained_is_named(sd):
         Adam(-1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
 def test_other_float_widths_train_like_float32(dtype):
     sd = classifier(dtype)

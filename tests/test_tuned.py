@@ -231,6 +231,7 @@ def results(names, seed, dtype, allow_helpers):
     }
 
 
+@pytest.mark.elastic
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 6))])
 @pytest.mark.parametrize("names", MODELS)
 def test_tuned_forms_keep_float32_accuracy(names, seed):
@@ -261,6 +262,7 @@ def test_written_out_formulas_stay_finite(formula, at, value, slope, allow_helpe
     np.testing.assert_allclose(np.hstack(list(found)), [value, *slope], rtol=1e-6)
 
 
+@pytest.mark.elastic
 @pytest.mark.slow
 @pytest.mark.parametrize("names", MODELS)
 def test_tuned_forms_have_second_derivatives(names):

@@ -10,6 +10,8 @@ from samediff.core.origin import Origin
 from samediff.graph.nodes import Region, SameDiffOp, Variable
 from samediff.graph.walk import descendants
 
+_NAMES_SHOWN = 5
+
 
 class Names:
     """Variables by name.
@@ -202,20 +204,22 @@ class Names:
         if self._edit is not None:
             self._edit.unlinked += [holder.name for holder in unlinked]
             self._edit.replaced.append(variable)
-            self._edit.dropped += len(removed) - 1
+            self._edit.dropped += [other for other in removed if other is not variable]
 
 
 @dataclasses.dataclass
 class _Edit:
     undo: list[Callable[[], object]] = dataclasses.field(default_factory=list)
     replaced: list[Variable] = dataclasses.field(default_factory=list)
-    dropped: int = 0
+    dropped: list[Variable] = dataclasses.field(default_factory=list)
     unlinked: list[str] = dataclasses.field(default_factory=list)
 
     def report(self) -> str:
         text = f"Replaced {', '.join(repr(old.name) for old in self.replaced)} from an earlier cell run"
         if self.dropped:
-            text += f", and dropped what was built on it ({self.dropped} more)"
+            names = [repr(old.name) for old in self.dropped if not old.generated_name][:_NAMES_SHOWN]
+            among = f", such as {', '.join(names)}" if names else ""
+            text += f", and dropped what was built on it ({len(self.dropped)} more{among})"
         if any(old.value is not None for old in self.replaced):
             text += "; stored and trained values were not kept"
         if self.unlinked:
