@@ -18,6 +18,7 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if until := config.getoption("until"):
         random.Random(until).shuffle(items)  # the same in every worker
+        items.sort(key=lambda item: hasattr(item, "callspec"))  # what is skipped should be cases of sweeps
 
 
 def pytest_runtest_setup(item):

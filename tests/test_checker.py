@@ -43,6 +43,7 @@ def test_each_planted_fault_is_caught_pinned_and_named(rule):
     assert mutants.SLIPS[rule.slip] in report.failures[0].slip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", quick_for(mutants.RIGHT_RULES, lambda rule: rule.op == "swish"))
 def test_no_right_rule_is_blamed(rule):
     report = check_gradients(mutants.graph(rule))
@@ -184,6 +185,7 @@ def float32_only(x):
     return jnp.sin(x)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "forward",
     [
@@ -211,6 +213,7 @@ def test_draws_are_held_and_the_model_is_untouched(sd, tmp_path):
     assert sorted((tmp_path / "before").read_bytes()) == sorted((tmp_path / "after").read_bytes())
 
 
+@pytest.mark.slow
 def test_a_rule_that_draws_again_fails_in_training_mode():
     class Noisy(DifferentialFunction):
         x: Operand
@@ -245,6 +248,7 @@ def test_second_order(sd):
     assert check_gradients(sd, raise_on_failure=False).faulty_ops == ["inner"]
 
 
+@pytest.mark.slow
 def test_large_inputs_go_by_directions_down_to_the_element(sd):
     wrong = np.ones((300, 300))
     wrong[123, 45] = -1

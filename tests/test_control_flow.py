@@ -34,6 +34,7 @@ def test_a_conditional_and_its_gradient(sd):
     assert [list(v.eval({"x": [1, -3, 0]})) for v in (z, grad)] == [[-1, 3, 0], [-1, -1, -1]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("at", "expected"), [(2, [16, 32, 48, 48]), (4, [16, 8, 2, 0]), (11, [11, 1, 0, 0])])
 def test_a_loop_has_derivatives_of_every_order(sd, at, expected):
     x = sd.placeholder("x", ())
@@ -116,6 +117,7 @@ def nested_reference(x, w):
     return v.sum() + total
 
 
+@pytest.mark.slow
 def test_nested_control_flow_is_differentiated_copied_and_saved(sd, tmp_path):
     feeds, w = nested(sd), np.array([0.7, 1.3])
     sd.grad("loss", "w", name="grad")
@@ -231,6 +233,7 @@ def test_hand_written_rules_hold_inside_bodies_at_every_order(sd):
     assert list(sd.output({"x": 2.1}, y, first, sd.grad(first, x)).values()) == [16, 32, 48]
 
 
+@pytest.mark.slow
 def test_the_checker_looks_inside_bodies(sd):
     class Cube(DifferentialFunction):
         x: Operand

@@ -134,6 +134,7 @@ class Pick(NumPyFunction):
         return [repeats * np.bincount(rows, grad[0], len(table)) for table in tables], None, None
 
 
+@pytest.mark.slow
 def test_numpy_ops_pass_validation():
     x = np.linspace(-2, 2, 5)
     assert validate_op(Bessel, x, expected=special.j1(x)).inputs[0].passed == 5

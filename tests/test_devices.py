@@ -75,6 +75,7 @@ def test_mixed_precision_rounds_factors_and_keeps_float32_weights(sd):
         assert abs(found - a @ b).max() > 1e-3
 
 
+@pytest.mark.slow
 def test_mixed_precision_trains_like_float32():
     mixed = classifier()
     mixed.precision = "bfloat16"

@@ -219,6 +219,7 @@ def test_fusing_changes_no_result(sd, model):
         close(found, expected)
 
 
+@pytest.mark.slow
 def test_a_fused_op_inside_a_loop(sd):
     def body(state, row):
         new = sd.math.tanh(state * row) * row
@@ -275,6 +276,7 @@ def test_an_elementwise_chain_is_one_kernel(sd, compilations):
     assert [step for step in steps if step not in ("parameter", "tuple")] == ["fusion"]
 
 
+@pytest.mark.slow
 def test_fusing_blocks_lowers_the_memory_of_training(sd, compilations):
     h = sd.placeholder("x", (None, 16))
     for block in range(8):

@@ -146,6 +146,7 @@ def test_unconnected_and_integer_variables(sd):
         sd.calculate_gradients({}, sd.constant("n", 1))
 
 
+@pytest.mark.slow
 def test_a_deep_chain_needs_no_recursion(sd, tmp_path):
     y = x = sd.placeholder("x", ())
     for _ in range(10 * sys.getrecursionlimit()):

@@ -70,6 +70,7 @@ def test_dead_branches_and_draws_carry_over(sd):
     np.testing.assert_array_equal(matrix, np.diag(out))
 
 
+@pytest.mark.slow
 def test_per_example_gradients_are_those_of_batches_of_one(sd):
     x, y = sd.placeholder("x", (None, 1, 5, 5)), sd.placeholder("y", (None,), "int32")
     hidden = sd.cnn.max_pooling2d(sd.layers.conv2d(x, 2, 2, activation="relu", name="conv"), 2)

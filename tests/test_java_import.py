@@ -45,6 +45,7 @@ def assert_within(found, expected, error):
         np.testing.assert_allclose(found[name], wanted, rtol=0, atol=error, err_msg=name, strict=True)
 
 
+@pytest.mark.slow
 # The limits are about four times the distance from Java's numbers to those of plain float32 JAX. The softmax
 # of Cnn3dSynthetic is saturated, so rounding decides its gradients. Their limit is Java's own distance from
 # float64, 6e-3, and that of its weights is one Nesterov step of that size.

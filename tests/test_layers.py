@@ -68,6 +68,7 @@ def test_the_first_values_of_a_bidirectional_lstm(sd):
     assert bias.tolist() == [[0] * 5 + [1] * 5 + [0] * 10] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "summary",
     [
@@ -186,6 +187,7 @@ class TestDropout:
         assert stats.kstest(sums, "norm").pvalue > 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("data_format", ["NCHW", "NHWC"])
 def test_bias_and_relu_move_after_pooling_with_the_same_results(sd, data_format):
     x = sd.var("x", rng.normal(size=(2, 7, 7, 7)).astype("float32"))

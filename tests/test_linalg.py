@@ -209,6 +209,7 @@ def test_errors_on_the_defining_line(sd, function, error, message):
         function(sd, sd.placeholder("x", (2, 3)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["eigh", "eig", "svd"])
 def test_gradients_that_a_tie_hides_are_never_made_up(sd, name):
     x = sd.placeholder("x", (2, 2))

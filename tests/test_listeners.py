@@ -78,6 +78,7 @@ def test_events_come_in_order_and_see_the_current_model(walker):
     ]
 
 
+@pytest.mark.slow
 def test_watching_shows_the_real_step_and_changes_nothing():
     class Checking(Listener):
         every = 3

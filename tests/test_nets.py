@@ -127,6 +127,7 @@ def test_ctc_leaves_out_examples_of_weight_zero():
     assert not slope[1:].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "build",
     [

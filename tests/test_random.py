@@ -38,6 +38,7 @@ def test_distributions(sd, name, parameters, distribution, dtype):
     assert_follows(draws, distribution)
 
 
+@pytest.mark.slow
 def test_counts_of_every_size(sd):
     rates = [0, 0.01, 3, 250, 260, 1e8]
     for draws, rate in zip(sd.random.poisson((N, 6), rates).eval().T, rates, strict=True):
@@ -87,12 +88,14 @@ def test_the_backward_pass_shares_the_draw(sd):
     np.testing.assert_allclose(value, 2 * slope)
 
 
+@pytest.mark.slow
 def test_the_gamma_gradient_is_unbiased(sd):
     a = sd.var("a", [0.5, 4.0])
     slopes = sd.grad(sd.math.log(sd.random.gamma((N, 2), a)).mean(0), a).eval()
     np.testing.assert_allclose(slopes, special.polygamma(1, a.value), rtol=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_the_checker_passes_the_gradients(sd, order):
     a, b = sd.var("a", [0.5, 0.7]), sd.var("b", 1.5)

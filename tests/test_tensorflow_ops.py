@@ -17,6 +17,7 @@ def imported(case, **options):
     return import_tensorflow(archive(RECORDS).read(f"{case}/model.pb"), **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case", [pytest.param(case, marks=() if case in QUICK else pytest.mark.slow) for case in CASES]
 )

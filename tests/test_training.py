@@ -107,6 +107,7 @@ def test_the_step_is_compiled_twice_at_most(compilations):
     assert all(program.memory_analysis().alias_size_in_bytes for program in compilations)  # donation
 
 
+@pytest.mark.slow
 def test_going_on_is_exact_however_the_run_is_cut(tmp_path, monkeypatch):
     whole, cut = classifier(), classifier()
     expected = fit(whole, epochs=4).loss
@@ -120,6 +121,7 @@ def test_going_on_is_exact_however_the_run_is_cut(tmp_path, monkeypatch):
     assert (losses, stored(cut)) == (expected, stored(whole))
 
 
+@pytest.mark.slow
 def test_training_a_copy_leaves_the_original_usable():
     sd = classifier()
     fit(sd)
@@ -157,6 +159,7 @@ def test_freezing_by_scope_or_pattern(sd):
     assert [variable.name for variable in sd.trainable_variables] == ["a.01.w"]
 
 
+@pytest.mark.slow
 def test_an_unfrozen_layer_starts_its_own_adam():
     sd = classifier()
     sd.freeze("body")
@@ -190,6 +193,7 @@ def test_bad_data_changes_nothing(data, options, error, words):
     assert fit(sd).loss == fit(untouched).loss
 
 
+@pytest.mark.slow
 def test_a_nan_in_the_data_is_located_and_the_steps_before_it_are_kept():
     sd, expected = classifier(), classifier()
     with pytest.raises(NonFiniteError, match=r"(?s)'x'.* nan at \[41, 1\].*step 6"):
@@ -307,6 +311,7 @@ def convolutional(side, **options):
     return sd
 
 
+@pytest.mark.slow
 def test_only_tuned_convolutions_run_in_a_device_loop(compilations):
     data = {"x": np.random.default_rng(0).integers(256, size=(32, 16, 16)), "y": Y[:32]}
     tuned, plain = (fit(convolutional(16, allow_helpers=allowed), data).loss for allowed in (True, False))
@@ -314,6 +319,7 @@ def test_only_tuned_convolutions_run_in_a_device_loop(compilations):
     assert [" while(" in program.as_text() for program in compilations] == [True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not MNIST.exists(), reason="needs ../shared/data/mnist-sample.npz")
 def test_mnist():
     with np.load(MNIST) as file:

@@ -38,6 +38,7 @@ def mapped(path, array):
     return np.load(path, mmap_mode="r")
 
 
+@pytest.mark.slow
 def test_every_form_of_data_gives_the_same_result(tmp_path):
     frame = pd.DataFrame(X).assign(label=Y).set_axis(range(99, 49, -1))
     forms = [
@@ -104,6 +105,7 @@ def test_a_used_up_iterator_is_an_error(counter):
     assert counter["w"].value == -3
 
 
+@pytest.mark.slow
 def test_the_batches_before_a_failure_are_kept(counter):
     def failing():
         yield from [{"x": [[1]]}] * 7
@@ -144,6 +146,7 @@ def test_memory_stays_flat(counter, form, tmp_path):
     assert peak < 100e6
 
 
+@pytest.mark.slow
 def test_no_result_depends_on_the_batch_size():
     sd = classifier()
     logits, before = sd["head"].eval(DATA), stored(sd)
@@ -174,6 +177,7 @@ def test_predict_refuses_what_has_no_row_for_each_example(sd):
             sd.predict({"x": X}, output)
 
 
+@pytest.mark.slow
 def test_the_history_has_metrics_for_training_and_validation():
     sd = classifier()
     sd.freeze("body")

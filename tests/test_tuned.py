@@ -312,6 +312,7 @@ def test_prepared_weights_follow_their_variable(sd):
     assert run(feeds["x"])[0].item() == 11
 
 
+@pytest.mark.slow
 def test_distances_of_all_pairs_do_not_store_every_difference(sd):
     points = np.random.default_rng(0).normal(size=(301, 256)).astype("float32")
     x = sd.var("x", points)
@@ -349,6 +350,7 @@ def test_sharing_keeps_draws_and_gradients_of_intermediates_apart(sd):
     )
 
 
+@pytest.mark.slow
 def test_sgd_on_looked_up_rows_equals_the_dense_update():
     rng = np.random.default_rng(0)
     data = {"ids": rng.integers(0, 6, (20, 3)), "y": rng.normal(size=20)}

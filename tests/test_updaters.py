@@ -179,6 +179,7 @@ def test_the_reported_loss_holds_the_penalties_and_the_validation_loss_does_not(
     assert history.validation_loss == pytest.approx([plain])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reduction", ["mean_by_weight", "sum"])
 def test_accumulated_batches_equal_one_large_one_even_across_a_save(reduction, tmp_path):
     rate = t.ExponentialSchedule(0.1, 0.5)
@@ -243,6 +244,7 @@ def test_an_optax_transformation_sees_all_variables_and_its_state_is_saved(tmp_p
     check(sd, *descend(step), rtol=1e-6)  # Optax's schedules are float32
 
 
+@pytest.mark.slow
 def test_a_line_search_finds_the_least_squares():
     sd = line(TrainingConfig(optax.lbfgs()))
     fit(sd, DATA, epochs=15, batch_size=20)
@@ -257,6 +259,7 @@ def test_a_transformation_that_makes_a_nan_changes_nothing():
     check(sd, W, B)
 
 
+@pytest.mark.slow
 def test_train_step_equals_fit():
     by_fit, by_step = classifier(), classifier()
     data = {"x": X, "y": np.arange(20) % 4}

@@ -21,8 +21,6 @@ from samediff.training.updaters import Sgd, Updater
 
 # What is updated as one array.
 Entry: TypeAlias = Variable | Packing
-# For each lookup in a table, the ids and the gradient of their rows.
-RowGradients: TypeAlias = list[tuple[Array, Array]]
 
 
 class Pending(NamedTuple):
