@@ -10,15 +10,20 @@ from samediff.core import xla
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--until", type=int, help="run in a random order, and skip what is left at this Unix time"
-    )
+    parser.addoption("--until", type=int, help="skip what is left at this Unix time; shuffle elastic sweeps")
 
 
 def pytest_collection_modifyitems(config, items):
     if until := config.getoption("until"):
-        random.Random(until).shuffle(items)  # the same in every worker
-        items.sort(key=lambda item: hasattr(item, "callspec"))  # what is skipped should be cases of sweeps
+        # Every worker must come to the same order.
+        places = [number for number, item in enumerate(items) if is_elastic(item)]
+        shuffled = random.Random(until).sample([items[n] for n in places], len(places))
+        for number, item in zip(places, shuffled, strict=True):
+            items[number] = item
+
+
+def is_elastic(item):
+    return item.get_closest_marker("elastic") and item.get_closest_marker("slow")
 
 
 def pytest_runtest_setup(item):
